@@ -1,0 +1,1 @@
+"""pulsegate turns heartbeats into cluster state."""

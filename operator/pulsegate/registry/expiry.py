@@ -1,0 +1,51 @@
+"""What silence does to a phase."""
+
+from math import floor, inf
+
+from pulsegate.registry.instance import ALIVE, EXPIRED, LAPSED, Cause, Phase
+from pulsegate.registry.lease import Lease
+from pulsegate.registry.spec import Lifecycle
+
+# How long an evicted instance is stored for the sake of its override, in case it comes back.
+OVERRIDE_RETENTION = 3600.0
+
+
+def deadline(lease: Lease) -> float:
+    """When silence next matters to this lease."""
+    instance = lease.instance
+    if instance.persistent or instance.phase is Phase.PENDING:
+        return inf
+    if instance.phase in ALIVE:
+        return lease.last_beat + instance.terms.expiry
+    if instance.phase is Phase.UNHEALTHY:
+        return lease.last_beat + instance.terms.evict_after
+    if instance.spec.lifecycle is Lifecycle.EPHEMERAL:
+        return lease.last_beat + instance.terms.evict_after + OVERRIDE_RETENTION
+    return inf
+
+
+def next_look(lease: Lease, now: float) -> float:
+    when = deadline(lease)
+    if when <= now and lease.instance.phase is Phase.PRESERVED:
+        # On the whole second, so that all the preserved share one census.
+        return floor(now) + 1
+    return when
+
+
+def sentence(lease: Lease, excuse: Cause | None, now: float) -> tuple[Phase, Cause]:
+    """The phase of a lease that is past its deadline, given self-preservation's answer."""
+    instance = lease.instance
+    if instance.phase is Phase.UNHEALTHY:
+        return Phase.EVICTED, LAPSED
+    if instance.phase is Phase.PRESERVED:
+        # When a partition heals, its last members get a full timeout to be heard again.
+        if excuse:
+            lease.doubted_since = None
+        elif lease.doubted_since is None:
+            lease.doubted_since = now
+        if lease.doubted_since is None or now - lease.doubted_since < instance.terms.timeout:
+            return instance.phase, instance.cause
+    elif excuse:
+        lease.doubted_since = None
+        return Phase.PRESERVED, excuse
+    return Phase.UNHEALTHY, EXPIRED

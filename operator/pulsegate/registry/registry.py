@@ -1,0 +1,332 @@
+"""The one mutator: commands go in, and numbered changes come out."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from pulsegate.errors import Conflict
+from pulsegate.registry import expiry
+from pulsegate.registry.clock import Clock
+from pulsegate.registry.instance import (
+    ALIVE,
+    DELETED,
+    DEREGISTERED,
+    LAPSED,
+    NEEDS_NO_BEAT,
+    NEVER_HEARD,
+    POD_GONE,
+    RENEWING,
+    REPLACED,
+    Cause,
+    Change,
+    Instance,
+    Key,
+    Phase,
+    Pod,
+    service_key,
+)
+from pulsegate.registry.lease import Lease, Schedule
+from pulsegate.registry.preservation import Jury
+from pulsegate.registry.spec import (
+    InstanceSpec,
+    Lifecycle,
+    Override,
+    PodRef,
+    SelfPreservation,
+    Terms,
+)
+from pulsegate.registry.table import Table
+
+_DEFAULT_POLICY = SelfPreservation()
+
+
+class Headcount(NamedTuple):
+    instances: int
+    renewing: int
+    preserved: int
+
+
+class Registry:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.sequence = 0
+        self.beats = 0
+        # Who has beaten since someone last took them from here, longest ago first.
+        self.renewed = OrderedDict[Key, None]()
+        self._table = Table()
+        self._schedule = Schedule()
+        self._pods: dict[Key, Pod] = {}
+        self._policies: dict[str, SelfPreservation] = {}
+        self._listeners: list[Callable[[Change], None]] = []
+
+    def subscribe(self, listener: Callable[[Change], None]) -> None:
+        """Call `listener` with each change, in order. It may read, but must give no command."""
+        self._listeners.append(listener)
+
+    # Questions.
+
+    def get(self, key: Key) -> Instance | None:
+        lease = self._table.leases.get(key)
+        return lease.instance if lease else None
+
+    def renewal_time(self, key: Key) -> float | None:
+        lease = self._table.leases.get(key)
+        return lease.renewal_time if lease else None
+
+    def of_service(self, namespace: str, service: str) -> list[Instance]:
+        return [lease.instance for lease in self._table.by_service[namespace, service_key(service)]]
+
+    def of_pod(self, key: Key) -> list[Instance]:
+        return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]
+
+    @property
+    def namespaces(self) -> Collection[str]:
+        """Those that have an instance."""
+        return self._table.by_namespace.groups
+
+    @property
+    def phases(self) -> Mapping[Phase, int]:
+        return self._table.phases
+
+    def preserving(self, namespace: str) -> bool:
+        return namespace in self._table.preserved.groups
+
+    def headcount(self, namespace: str) -> Headcount:
+        now, leases = self.clock.now(), self._table.by_namespace[namespace]
+        renewing = sum(not lease.silent(now) and lease.counts for lease in leases)
+        return Headcount(len(leases), renewing, len(self._table.preserved[namespace]))
+
+    # What clients say.
+
+    def beat(self, key: Key) -> Instance | None:
+        """Renew a lease. None tells the client to register again."""
+        lease = self._table.leases.get(key)
+        if lease is None:
+            return None
+        if lease.steady:
+            self._renew(lease)
+        elif lease.instance.phase is Phase.EVICTED and not lease.instance.declared:
+            return None
+        else:
+            self._hear(lease, lease.instance)
+        self.beats += 1
+        return lease.instance
+
+    def register(self, key: Key, spec: InstanceSpec) -> Instance:
+        """Create or replace a client's record. Under a Declared name, only its state is taken."""
+        lease = self._table.leases.get(key)
+        if lease and lease.instance.declared:
+            self._hear(lease, lease.instance._replace(reported_state=spec.state))
+            return lease.instance
+        if lease and lease.instance.spec.lifecycle is not spec.lifecycle:
+            raise Conflict(
+                f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
+                "deregister it first"
+            )
+
+        pod = self._pod_of(key, spec)
+        if spec.pod_ref and pod:
+            if pod.ended:
+                raise Conflict(f"{key} cannot register. {pod.ended.message}")
+            spec = spec.model_copy(update={"pod_ref": PodRef(name=spec.pod_ref.name, uid=pod.uid)})
+        for earlier in self._replaced_by(key, spec):
+            self._remove(earlier, REPLACED)
+
+        if lease := self._table.leases.get(key):
+            if override := lease.instance.spec.override:
+                spec = spec.model_copy(update={"override": override})
+            self._hear(lease, lease.instance._replace(spec=spec, pod=pod))
+            return lease.instance
+
+        instance = Instance(key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD, pod)
+        lease = Lease(instance, self.clock.now())
+        by_endpoint = self._table.by_endpoint
+        if predecessor := by_endpoint.newest(by_endpoint.group_of(instance)):
+            predecessor.succeeded_at = lease.last_beat
+        self._hear(lease, instance)
+        return lease.instance
+
+    def deregister(self, key: Key) -> bool:
+        lease = self._table.leases.get(key)
+        if lease is None:
+            return False
+        if lease.instance.declared:
+            self._commit(lease, self._evicted(lease.instance, DEREGISTERED))
+        else:
+            self._remove(lease, DEREGISTERED)
+        return True
+
+    # What the cluster says.
+
+    def declare(self, key: Key, spec: InstanceSpec) -> None:
+        """Take the spec of an object that someone applied or edited."""
+        lease = self._table.leases.get(key) or Lease(
+            Instance(key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD), self.clock.now()
+        )
+        terms = _terms_in_force(lease.instance, spec)
+        instance = lease.instance._replace(spec=spec, terms=terms, pod=self._pod_of(key, spec))
+        self._commit(lease, self._following_pod(instance, gone=False))
+
+    def restore(self, instance: Instance, renewal_time: float | None) -> None:
+        """Take back a stored instance. Its phase is kept, and its deadlines start again."""
+        key, spec = instance.key, instance.spec
+        lease = self._table.leases.get(key) or Lease(instance, self.clock.now(), renewal_time)
+        terms = _terms_in_force(instance, spec)
+        instance = instance._replace(terms=terms, pod=self._pod_of(key, spec))
+        self._commit(lease, self._following_pod(instance, gone=instance.pod_missing))
+
+    def set_override(self, key: Key, override: Override | None) -> None:
+        if lease := self._table.leases.get(key):
+            spec = lease.instance.spec.model_copy(update={"override": override})
+            self._commit(lease, lease.instance._replace(spec=spec))
+
+    def forget(self, key: Key) -> None:
+        if lease := self._table.leases.get(key):
+            self._remove(lease, DELETED)
+
+    def set_pod(self, key: Key, pod: Pod | None) -> None:
+        if pod:
+            self._pods[key] = pod
+        else:
+            self._pods.pop(key, None)
+        for lease in list(self._table.by_pod[key]):
+            old, new = lease.instance.pod, self._pod_of(lease.instance.key, lease.instance.spec)
+            gone = old is not None and (new is None or new.uid != old.uid)
+            self._commit(lease, self._following_pod(lease.instance._replace(pod=new), gone=gone))
+
+    def set_policy(self, namespace: str, policy: SelfPreservation | None) -> None:
+        if policy:
+            self._policies[namespace] = policy
+        else:
+            self._policies.pop(namespace, None)
+
+    # What time does.
+
+    def sweep(self) -> None:
+        """Judge whoever is due. Call it every `SWEEP_PERIOD`: the clock stops without it."""
+        now = self.clock.tick()
+        jury = Jury(now, self._table.by_namespace.__getitem__, self._table.leases.values())
+        # Every question is asked before any answer is acted on, so their order cannot matter.
+        overdue: list[tuple[Lease, Cause | None]] = []
+        for key in self._schedule.pop_due(now):
+            lease = self._table.leases[key]
+            if (deadline := expiry.deadline(lease)) > now:
+                self._schedule.no_later_than(key, deadline)
+            else:
+                policy = self._policies.get(key.namespace, _DEFAULT_POLICY)
+                overdue.append((lease, jury.excuse(lease, policy)))
+
+        for lease, excuse in overdue:
+            instance = lease.instance
+            if instance.phase is Phase.EVICTED:
+                self._remove(lease, instance.cause)
+                continue
+            phase, cause = expiry.sentence(lease, excuse, now)
+            if phase is instance.phase:
+                self._schedule.no_later_than(instance.key, expiry.next_look(lease, now))
+            elif phase is Phase.EVICTED:
+                self._commit(lease, self._evicted(instance, cause))
+            else:
+                self._commit(lease, instance._replace(phase=phase, cause=cause))
+
+    # The steps that commands share.
+
+    def _renew(self, lease: Lease) -> None:
+        lease.last_beat = self.clock.now()
+        lease.renewal_time = self.clock.wall()
+        self.renewed[lease.instance.key] = None
+
+    def _hear(self, lease: Lease, instance: Instance) -> None:
+        """A real beat: the one thing that improves a phase. It cannot undo the end of a pod."""
+        evicted = instance.phase is Phase.EVICTED
+        if (instance.pod and instance.pod.ended) or (evicted and instance.pod_missing):
+            return
+        self._renew(lease)
+        anew = evicted or instance.phase is Phase.PENDING
+        healthy = instance._replace(
+            terms=instance.spec.lease.terms,
+            phase=Phase.HEALTHY,
+            cause=NEEDS_NO_BEAT if instance.persistent else RENEWING,
+            registration_time=lease.renewal_time if anew else instance.registration_time,
+            up_time=None if anew else instance.up_time,
+            eviction_time=None,
+        )
+        self._commit(lease, healthy)
+
+    def _pod_of(self, key: Key, spec: InstanceSpec) -> Pod | None:
+        if spec.pod_ref is None:
+            return None
+        pod = self._pods.get(Key(key.namespace, spec.pod_ref.name))
+        return pod if pod and spec.pod_ref.uid in (None, pod.uid) else None
+
+    def _following_pod(self, instance: Instance, *, gone: bool) -> Instance:
+        """The end of a pod is a confirmed death, which no lease and no crowd can excuse."""
+        death = POD_GONE if gone else instance.pod.ended if instance.pod else None
+        if death and instance.phase is not Phase.PENDING:
+            return self._evicted(instance, death)
+        return instance
+
+    def _replaced_by(self, key: Key, spec: InstanceSpec) -> list[Lease]:
+        """The name's record from another pod, and the pod's record under another name."""
+        if spec.pod_ref is None:
+            return []
+        replaced = [
+            lease
+            for lease in self._table.by_pod[Key(key.namespace, spec.pod_ref.name)]
+            if lease.instance.key != key
+            and lease.instance.spec.lifecycle is Lifecycle.EPHEMERAL
+            and lease.instance.service == service_key(spec.service)
+            and lease.instance.spec.main_port == spec.main_port
+        ]
+        if (namesake := self._table.leases.get(key)) and (old := namesake.instance.spec.pod_ref):
+            new = spec.pod_ref
+            if old.name != new.name or (old.uid and old.uid != new.uid):
+                replaced.append(namesake)
+        return replaced
+
+    def _evicted(self, instance: Instance, cause: Cause) -> Instance:
+        return instance._replace(
+            phase=Phase.EVICTED,
+            cause=cause,
+            # A client that only fell silent may beat again without repeating what it said.
+            reported_state=instance.reported_state if cause == LAPSED else None,
+            eviction_time=instance.eviction_time or self.clock.wall(),
+        )
+
+    def _remove(self, lease: Lease, cause: Cause) -> None:
+        self._commit(lease, self._evicted(lease.instance, cause), removed=True)
+
+    def _commit(self, lease: Lease, after: Instance, *, removed: bool = False) -> None:
+        key = after.key
+        before = lease.instance if key in self._table.leases else None
+        if after.phase is Phase.EVICTED and after.spec.lifecycle is Lifecycle.EPHEMERAL:
+            removed = removed or not (after.overridden and after.cause.reason == LAPSED.reason)
+        if after == before and not removed:
+            return
+        if after.up_time is None and after.ready:
+            after = after._replace(up_time=self.clock.wall())
+
+        lease.instance = after
+        lease.steady = after.phase is Phase.HEALTHY and after.terms == after.spec.lease.terms
+        was_preserving = self.preserving(key.namespace)
+        self._table.move(lease, before, None if removed else after)
+        preserving = self.preserving(key.namespace)
+        if removed:
+            self._schedule.cancel(key)
+            self.renewed.pop(key, None)
+        else:
+            self._schedule.no_later_than(key, expiry.next_look(lease, self.clock.now()))
+
+        self.sequence += 1
+        began, ended = preserving > was_preserving, preserving < was_preserving
+        change = Change(self.sequence, before, after, removed, began, ended)
+        for listener in self._listeners:
+            listener(change)
+
+
+def _terms_in_force(instance: Instance, spec: InstanceSpec) -> Terms:
+    """A client learns of a shorter interval from its next beat. Until then, the old terms hold."""
+    wanted = spec.lease.terms
+    if instance.phase in ALIVE and wanted.interval < instance.terms.interval:
+        return instance.terms
+    return wanted

@@ -1,0 +1,70 @@
+"""The leases, and the indexes that find them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable
+from typing import Generic, TypeVar
+
+from pulsegate.registry.instance import Instance, Key, Phase
+from pulsegate.registry.lease import Lease
+
+G = TypeVar("G", bound=Hashable)
+
+
+class Index(Generic[G]):
+    """Leases in groups, each in order of arrival. An empty group takes no memory."""
+
+    def __init__(self, group_of: Callable[[Instance], G | None]) -> None:
+        self.group_of = group_of
+        self.groups: dict[G, dict[Lease, None]] = {}
+
+    def __getitem__(self, group: G) -> Collection[Lease]:
+        return self.groups.get(group, ())
+
+    def newest(self, group: G | None) -> Lease | None:
+        return next(reversed(self.groups[group])) if group in self.groups else None
+
+    def move(self, lease: Lease, before: Instance | None, after: Instance | None) -> None:
+        old = self.group_of(before) if before else None
+        new = self.group_of(after) if after else None
+        if old == new:
+            return
+        if old is not None:
+            del self.groups[old][lease]
+            if not self.groups[old]:
+                del self.groups[old]
+        if new is not None:
+            self.groups.setdefault(new, {})[lease] = None
+
+
+def _endpoint(instance: Instance) -> tuple[str, str, str, int] | None:
+    address, port = instance.spec.address, instance.spec.main_port
+    return (instance.key.namespace, instance.service, address, port) if address and port else None
+
+
+def _preserved_in(instance: Instance) -> str | None:
+    return instance.key.namespace if instance.phase is Phase.PRESERVED else None
+
+
+class Table:
+    def __init__(self) -> None:
+        self.leases: dict[Key, Lease] = {}
+        self.by_namespace = Index(lambda instance: instance.key.namespace)
+        self.by_service = Index(lambda instance: (instance.key.namespace, instance.service))
+        self.by_pod = Index(lambda instance: instance.pod_key)
+        self.by_endpoint = Index(_endpoint)
+        self.preserved = Index(_preserved_in)
+        self.phases = Counter[Phase]()
+
+    def move(self, lease: Lease, before: Instance | None, after: Instance | None) -> None:
+        """Follow a lease from one state to the next. None means that it is not in the table."""
+        if before:
+            self.phases[before.phase] -= 1
+        if after:
+            self.phases[after.phase] += 1
+            self.leases[after.key] = lease
+        elif before:
+            del self.leases[before.key]
+        self.preserved.move(lease, before, after)
+        if not (before and after and before.spec is after.spec):
+            for index in (self.by_namespace, self.by_service, self.by_pod, self.by_endpoint):
+                index.move(lease, before, after)
