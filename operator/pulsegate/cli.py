@@ -1,0 +1,71 @@
+"""The `pulsegate` command. Each subcommand imports only what it needs."""
+
+import argparse
+import logging
+import sys
+from importlib.metadata import version
+from typing import TypeVar
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, CliApp
+
+from pulsegate.errors import Fatal, explain
+
+S = TypeVar("S", bound=BaseSettings)
+
+
+def _serve(arguments: list[str]) -> None:
+    import uvloop
+
+    from pulsegate.settings import Settings
+
+    settings = _read(Settings, arguments)
+    _log_from(settings.log_level)
+
+    from pulsegate.server import serve
+
+    uvloop.run(serve(settings))
+
+
+def _crds(arguments: list[str]) -> None:
+    argparse.ArgumentParser("pulsegate crds", description="Print the CRDs.").parse_args(arguments)
+
+    from pulsegate.kube.crds import manifests
+
+    print(*manifests().values(), sep="---\n", end="")
+
+
+def _read(settings: type[S], arguments: list[str]) -> S:
+    try:
+        return CliApp.run(settings, cli_args=arguments)
+    except ValidationError as error:
+        raise Fatal(explain(error)) from None
+
+
+def _log_from(level: str) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("pulsegate").setLevel(level.upper())
+
+
+COMMANDS = {"serve": _serve, "crds": _crds}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "pulsegate",
+        description="Turns heartbeats into cluster state.",
+        epilog="Run `pulsegate COMMAND --help` for a command's flags.",
+    )
+    parser.add_argument("--version", action="version", version=version("pulsegate"))
+    parser.add_argument("command", choices=COMMANDS)
+    command = parser.parse_args(sys.argv[1:2]).command
+    try:
+        COMMANDS[command](sys.argv[2:])
+    except* Fatal as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        print(f"pulsegate {command}: {error}", file=sys.stderr)
+    else:
+        return
+    sys.exit(1)

@@ -1,0 +1,103 @@
+"""Turns an Authorization header into the namespaces that it is good for."""
+
+import asyncio
+import binascii
+import contextlib
+import hashlib
+from collections.abc import Awaitable, Callable, Collection
+
+from async_lru import alru_cache
+
+from pulsegate.errors import Unauthenticated, Unavailable
+from pulsegate.registry.instance import Key
+
+AUDIENCE = "pulsegate"
+CREDENTIAL_LABEL = "pulsegate.dev/credential"
+
+RECHECK_PAUSE = 30.0
+RECHECKS_PER_SECOND = 10
+MOST_WAITING_FOR_REVIEW = 10_000
+
+# Gives a token's namespace, or None for a bad token. It raises Unavailable if it cannot tell.
+TokenReview = Callable[[str], Awaitable[str | None]]
+
+
+def login_digest(username: bytes, password: bytes) -> bytes:
+    # `echo` and editors end a value with a newline that nobody means as part of it.
+    return hashlib.sha256(username.rstrip(b"\r\n") + b":" + password.rstrip(b"\r\n")).digest()
+
+
+class Credentials:
+    def __init__(self, review: TokenReview) -> None:
+        self._review = review
+        # Callers with the same new token share one review, and a bad token is not asked twice.
+        self._first_review = alru_cache(maxsize=4096, ttl=10)(self._review_once)
+        self._waiting = 0
+        self._tokens: dict[str, tuple[str]] = {}
+        self._secrets: dict[Key, bytes] = {}
+        self._logins: dict[bytes, set[str]] = {}
+
+    def set_secret(self, key: Key, digest: bytes | None) -> None:
+        if digest:
+            self._secrets[key] = digest
+        else:
+            self._secrets.pop(key, None)
+        self._logins = {}
+        for secret, login in self._secrets.items():
+            self._logins.setdefault(login, set()).add(secret.namespace)
+
+    async def namespaces(self, authorization: str | None) -> Collection[str]:
+        scheme, _, value = (authorization or "").partition(" ")
+        match scheme.lower():
+            case "bearer":
+                return self._tokens.get(value) or await self._of_new_token(value.strip())
+            case "basic":
+                return self._of_login(value)
+        raise Unauthenticated(
+            f"send a service account's token for the audience {AUDIENCE} as Bearer, "
+            "or the username and password of a credential Secret as Basic"
+        )
+
+    async def recheck_tokens(self) -> None:
+        """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.
+
+        While the API server is away a known token stays good: nobody could get a new one.
+        """
+        while True:
+            await asyncio.sleep(RECHECK_PAUSE)
+            for token in list(self._tokens):
+                with contextlib.suppress(Unavailable):
+                    if await self._review(token) is None:
+                        self._first_review.cache_invalidate(token)
+                        del self._tokens[token]
+                await asyncio.sleep(1 / RECHECKS_PER_SECOND)
+
+    def _of_login(self, encoded: str) -> Collection[str]:
+        try:
+            username, _, password = binascii.a2b_base64(encoded).partition(b":")
+        except ValueError:
+            raise Unauthenticated("the Basic credentials are not valid base64") from None
+        if namespaces := self._logins.get(login_digest(username, password)):
+            return namespaces
+        raise Unauthenticated(
+            f"no Secret labelled {CREDENTIAL_LABEL}=true has this username and password, "
+            "in a namespace where pulsegate may read Secrets"
+        )
+
+    async def _of_new_token(self, token: str) -> Collection[str]:
+        if self._waiting >= MOST_WAITING_FOR_REVIEW:
+            raise Unavailable("too many new tokens are waiting to be checked")
+        self._waiting += 1
+        try:
+            namespace = await self._first_review(token) if token and token.isascii() else None
+        finally:
+            self._waiting -= 1
+        if namespace is None:
+            raise Unauthenticated(
+                f"the token is not a current service account token for the audience {AUDIENCE}"
+            )
+        self._tokens[token] = (namespace,)
+        return (namespace,)
+
+    async def _review_once(self, token: str) -> str | None:
+        return await self._review(token)

@@ -1,0 +1,84 @@
+"""The door to the registry: who may come in, and what must be stored before they are answered."""
+
+import re
+from collections.abc import Collection
+
+from aiohttp import web
+
+from pulsegate.errors import Forbidden, Invalid, NotFound, Unavailable
+from pulsegate.gateway.store import Store
+from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.registry import Registry
+from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec
+
+_NAMESPACE = re.compile(DNS_LABEL)
+_NAME = re.compile(DNS_NAME)
+
+
+class Gateway:
+    def __init__(self, registry: Registry, store: Store, served: Collection[str]) -> None:
+        self.registry = registry
+        self._store = store
+        self._served = frozenset(served)
+
+    async def admit(self, request: web.BaseRequest, namespace: str) -> None:
+        """Raise unless this request may read and write in this namespace."""
+        if self._store.closed:
+            raise Unavailable(self._store.closed)
+        if credentials := self._store.credentials:
+            allowed = await credentials.namespaces(request.headers.get("Authorization"))
+            if namespace not in allowed:
+                _check_namespace(namespace)
+                raise Forbidden(
+                    f"this credential is good for the namespace {', '.join(sorted(allowed))}, "
+                    f"not for {namespace}"
+                )
+        if namespace not in self.registry.namespaces:
+            _check_namespace(namespace)
+            if self._served and namespace not in self._served:
+                raise NotFound(f"the namespace {namespace} is not served by this pulsegate")
+
+    async def register(self, key: Key, spec: InstanceSpec) -> Instance:
+        if key.namespace not in self.registry.namespaces:
+            await self._store.open_namespace(key.namespace)
+        before = self.registry.get(key)
+        after = self.registry.register(key, spec)
+        if after.persistent:
+            await self._store_or_undo(key, before)
+        return after
+
+    async def deregister(self, key: Key) -> bool:
+        before = self.registry.get(key)
+        found = self.registry.deregister(key)
+        if before and before.persistent:
+            await self._store_or_undo(key, before)
+        return found
+
+    async def _store_or_undo(self, key: Key, before: Instance | None) -> None:
+        """For changes that no heartbeat would repair if they were lost."""
+        after = self.registry.get(key)
+        try:
+            await self._store.flush(key)
+        except Unavailable:
+            if self.registry.get(key) is after:
+                if before:
+                    self.registry.restore(before, self.registry.renewal_time(key))
+                else:
+                    self.registry.deregister(key)
+            raise
+
+
+def check_name(name: str) -> None:
+    if len(name) > 253 or not _NAME.fullmatch(name):
+        raise Invalid(
+            f"the name {name[:80]!r} is not a legal object name: use up to 253 lower-case letters, "
+            "digits, '-' and '.', with a letter or digit at each end and around each dot"
+        )
+
+
+def _check_namespace(namespace: str) -> None:
+    if len(namespace) > 63 or not _NAMESPACE.fullmatch(namespace):
+        raise Invalid(
+            f"the namespace {namespace[:80]!r} is not a legal name: use up to 63 lower-case "
+            "letters, digits and '-', with a letter or digit at each end"
+        )

@@ -1,0 +1,97 @@
+"""Routes and bodies for aiohttp's low-level server, which spares a beat the cost of a framework."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import orjson
+from aiohttp import web
+
+from pulsegate.errors import Invalid, Refusal, TooLarge
+
+# The API server may escape each byte into six, and etcd stores 1.5 MiB at most.
+LARGEST_BODY = 200 * 1024
+
+JSON = {"Content-Type": "application/json"}
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": 'Basic realm="pulsegate"'},
+    503: {"Retry-After": "1"},
+}
+
+Handler = Callable[..., Awaitable[web.StreamResponse]]
+
+
+class Route(NamedTuple):
+    method: str
+    # Such as /v1/namespaces/{namespace}. The handler gets the request, then each {part}.
+    path: str
+    handler: Handler
+
+
+class Router:
+    """Tries routes in the order given. Doubled and trailing slashes make no difference."""
+
+    def __init__(self, routes: Iterable[Route]) -> None:
+        self._routes: dict[str, list[tuple[re.Pattern[str], Handler]]] = {}
+        for method, path, handler in routes:
+            parts = ("([^/]++)" if "{" in part else re.escape(part) for part in path.split("/"))
+            pattern = re.compile("/++".join(parts) + "/*+")
+            self._routes.setdefault(method, []).append((pattern, handler))
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = request.rel_url.raw_path
+        for pattern, handler in self._routes.get(request.method, ()):
+            if match := pattern.fullmatch(path):
+                parts = map(unquote, match.groups()) if "%" in path else match.groups()
+                try:
+                    return await handler(request, *parts)
+                except Refusal as refusal:
+                    return error_response(refusal.status, str(refusal))
+        return self._no_route(path)
+
+    def _no_route(self, path: str) -> web.Response:
+        allowed = ", ".join(
+            method
+            for method, routes in self._routes.items()
+            if any(pattern.fullmatch(path) for pattern, _ in routes)
+        )
+        if not allowed:
+            return error_response(404, "no such route: /openapi.json lists them")
+        response = error_response(405, f"this route takes {allowed}")
+        response.headers["Allow"] = allowed
+        return response
+
+
+def json_response(document: object, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(document), status=status, headers=JSON)
+
+
+def error_response(status: int, message: str) -> web.Response:
+    response = json_response({"error": message}, status)
+    response.headers.update(_HEADERS_BY_STATUS.get(status, {}))
+    return response
+
+
+async def read_body(request: web.BaseRequest) -> bytes:
+    too_large = f"the body is larger than {LARGEST_BODY // 1024} KiB"
+    if (request.content_length or 0) > LARGEST_BODY:
+        raise TooLarge(too_large)
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    try:
+        body = await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise TooLarge(too_large) from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise Invalid("the body is cut short, or does not match its Content-Encoding") from None
+    if len(body) > LARGEST_BODY:
+        raise TooLarge(too_large)
+    return body
+
+
+def query_flag(request: web.BaseRequest, name: str) -> bool:
+    word = request.query.get(name, "false").lower()
+    if word not in ("true", "1", "", "false", "0"):
+        raise Invalid(f"{name}: must be true or false")
+    return word not in ("false", "0")

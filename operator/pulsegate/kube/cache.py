@@ -1,0 +1,138 @@
+"""What the API server holds of one kind, as far as we have heard."""
+
+import sys
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from cachetools import TTLCache
+
+from pulsegate.kube.api import EVERYWHERE, Api, ApiError, Json, Kind
+from pulsegate.registry.instance import Key
+
+T = TypeVar("T")
+
+# Longer than any news of an object can be under way.
+DELETIONS_REMEMBERED_FOR = 600
+
+
+class Stored(NamedTuple, Generic[T]):
+    uid: str
+    version: int
+    value: T
+
+
+class Cache(Generic[T]):
+    """Watches, lists and the answers to our writes all report here, and overtake one another.
+
+    So news is ordered by resourceVersion, and none from before a deletion undoes it.
+    """
+
+    def __init__(
+        self, api: Api, kind: Kind, read: Callable[[Json], T], selector: str | None = None
+    ) -> None:
+        self.kind = kind
+        self.selector = selector
+        self._api = api
+        self._read = read
+        self._entries: dict[Key, Stored[T]] = {}
+        self._deleted: TTLCache[str, int] = TTLCache(100_000, DELETIONS_REMEMBERED_FOR)
+        self._listener: Callable[[Key, T | None, T | None], None] = lambda key, old, new: None
+
+    def get(self, key: Key) -> Stored[T] | None:
+        return self._entries.get(key)
+
+    def subscribe(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
+        """Call `listener(key, old, new)` for all that is here now, and then for each change."""
+        self._listener = listener
+        for key, stored in list(self._entries.items()):
+            listener(key, None, stored.value)
+
+    def observe(self, body: Json, *, deleted: bool = False) -> None:
+        metadata = body["metadata"]
+        key, uid, version = key_of(body), metadata["uid"], int(metadata["resourceVersion"])
+        known = self._entries.get(key)
+        if version <= self._deleted.get(uid, 0) or (known and version < known.version):
+            return
+        if deleted:
+            self._deleted[uid] = version
+        if known and (deleted or known.uid != uid):
+            self._drop(key, version)
+            known = None
+        if not deleted and (known is None or version > known.version):
+            stored = self._entries[key] = Stored(uid, version, self._read(body))
+            self._listener(key, known.value if known else None, stored.value)
+
+    async def relist(self, namespace: str) -> None:
+        """Catch up, deletions included: a watch that starts again does not report those."""
+        listed, version = set(), 0
+        query = {"labelSelector": self.selector} if self.selector else {}
+        async for page in self._api.pages(self.kind.collection(namespace), query):
+            version = int(page["metadata"]["resourceVersion"])
+            for body in page["items"]:
+                listed.add(key_of(body))
+                self.observe(body)
+        for key, stored in list(self._entries.items()):
+            in_scope = namespace in (EVERYWHERE, key.namespace)
+            if in_scope and key not in listed and stored.version <= version:
+                self._drop(key, version)
+
+    async def refetch(self, key: Key) -> None:
+        known = self._entries.get(key)
+        if body := await self._api.find(self.kind.path(key)):
+            self.observe(body)
+        elif known:
+            self._gone(key, known.uid)
+
+    # Writes. Each is conditional on what we last saw; if that was stale, we look again.
+
+    async def create(self, key: Key, spec: Json) -> None:
+        body = self.kind.new({"name": key.name}, spec=spec)
+        await self._write(key, "POST", self.kind.collection(key.namespace), body)
+
+    async def replace(self, key: Key, stored: Stored[T], part: str, value: Json) -> None:
+        """Replace the spec or the status."""
+        patch: list[Json] = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": str(stored.version)},
+            {"op": "add", "path": f"/{part}", "value": value},
+        ]
+        subresource = "/status" if part == "status" else ""
+        await self._write(key, "PATCH", self.kind.path(key) + subresource, patch)
+
+    async def merge_status(self, key: Key, stored: Stored[T], status: Json) -> None:
+        patch = {"metadata": {"uid": stored.uid}, "status": status}
+        await self._write(key, "PATCH", self.kind.path(key) + "/status", patch)
+
+    async def delete(self, key: Key, stored: Stored[T]) -> None:
+        try:
+            options = {"preconditions": {"uid": stored.uid}}
+            await self._api.call("DELETE", self.kind.path(key), options)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        self._gone(key, stored.uid)
+
+    async def _write(self, key: Key, method: str, path: str, body: Json | list[Json]) -> None:
+        known = self._entries.get(key)
+        try:
+            self.observe(await self._api.call(method, path, body))
+            if self._entries.get(key) is known:
+                # Without a pause, the same write would follow at once, for ever.
+                raise ApiError(200, "it changed nothing: are the CRDs older than pulsegate?")
+        except ApiError as error:
+            if error.status in (404, 409):
+                await self.refetch(key)
+            if self._entries.get(key) is known:
+                raise
+
+    def _gone(self, key: Key, uid: str) -> None:
+        if (known := self._entries.get(key)) and known.uid == uid:
+            self._drop(key, sys.maxsize)
+
+    def _drop(self, key: Key, version: int) -> None:
+        stored = self._entries.pop(key)
+        self._deleted[stored.uid] = version
+        self._listener(key, stored.value, None)
+
+
+def key_of(body: Json) -> Key:
+    return Key(body["metadata"]["namespace"], body["metadata"]["name"])

@@ -1,0 +1,81 @@
+"""Kubernetes Events, for `kubectl describe`. Past a limit, they are dropped."""
+
+import logging
+import time
+from collections import deque
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from cachetools import TTLCache
+
+from pulsegate.kube.api import EVENTS, Api, ApiError, Json
+from pulsegate.kube.cache import Cache
+from pulsegate.kube.writer import Priority, Write, Writer
+from pulsegate.registry.instance import Cause, Key
+
+log = logging.getLogger(__name__)
+
+# Each limit is for this many seconds. Each kind has its own, so that a storm among instances
+# cannot drown the Event that explains it.
+WINDOW = 60
+MOST_PER_OBJECT = 10
+MOST_PER_KIND = 300
+
+
+class Events:
+    def __init__(self, api: Api, writer: Writer) -> None:
+        self._api = api
+        self._writer = writer
+        self._unsent: dict[Key, deque[Json]] = {}
+        self._counts: TTLCache[str, list[int]] = TTLCache(10 * MOST_PER_KIND, WINDOW)
+
+    def note(self, cache: Cache[Any], key: Key, cause: Cause) -> None:
+        self._record("Normal", cache, key, cause)
+
+    def warn(self, cache: Cache[Any], key: Key, cause: Cause) -> None:
+        self._record("Warning", cache, key, cause)
+
+    def _record(self, severity: str, cache: Cache[Any], key: Key, cause: Cause) -> None:
+        kind, stored = cache.kind, cache.get(key)
+        if stored is None or not self._allows(kind.name, stored.uid):
+            return
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = EVENTS.new(
+            {"name": f"{key.name[:200].rstrip('.-')}.{time.time_ns():x}"},
+            involvedObject={
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "uid": stored.uid,
+                **key._asdict(),
+            },
+            type=severity,
+            reason=cause.reason,
+            message=cause.message,
+            source={"component": "pulsegate"},
+            firstTimestamp=now,
+            lastTimestamp=now,
+            count=1,
+        )
+        self._unsent.setdefault(key, deque(maxlen=MOST_PER_OBJECT)).append(event)
+        self._writer.mark(self._plan, key, Priority.EVENT)
+
+    def _allows(self, kind: str, uid: str) -> bool:
+        for subject, most in ((uid, MOST_PER_OBJECT), (kind, MOST_PER_KIND)):
+            count = self._counts.setdefault(subject, [0])
+            if count[0] >= most:
+                return False
+            count[0] += 1
+        return True
+
+    def _plan(self, key: Key) -> Write | None:
+        if unsent := self._unsent.get(key):
+            return partial(self._send, key, unsent.popleft())
+        self._unsent.pop(key, None)
+        return None
+
+    async def _send(self, key: Key, event: Json) -> None:
+        try:
+            await self._api.call("POST", EVENTS.collection(key.namespace), event)
+        except ApiError as error:
+            log.debug("dropped an Event about %s: %s", key, error)

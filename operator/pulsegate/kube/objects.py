@@ -1,0 +1,39 @@
+"""Reads our two kinds of object. A bad one is a fact to report, never an exception."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from pulsegate.errors import explain
+from pulsegate.kube.api import Json
+from pulsegate.kube.status import Status
+from pulsegate.registry.instance import Cause
+from pulsegate.registry.spec import Model
+
+SpecT = TypeVar("SpecT", bound=Model)
+StatusT = TypeVar("StatusT", bound=Status)
+
+
+class Object(NamedTuple, Generic[SpecT, StatusT]):
+    generation: int
+    # A Cause says why the spec cannot be read.
+    spec: SpecT | Cause
+    status: StatusT
+    # Someone deleted it, and another's finalizer still holds it.
+    deleting: bool
+
+
+def read_object(
+    spec_type: type[SpecT], status_type: type[StatusT], body: Json
+) -> Object[SpecT, StatusT]:
+    spec: SpecT | Cause
+    try:
+        spec = spec_type.model_validate(body.get("spec") or {})
+    except ValidationError as error:
+        spec = Cause("InvalidSpec", f"The spec is not in force: {explain(error)!r}")
+    try:
+        status = status_type.model_validate(body.get("status") or {})
+    except ValidationError:
+        status = status_type()
+    metadata = body["metadata"]
+    return Object(metadata["generation"], spec, status, "deletionTimestamp" in metadata)

@@ -1,0 +1,93 @@
+"""Tells the registry about pods, and tells pods about their instances through a condition."""
+
+import contextlib
+from functools import partial
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from pulsegate.kube.api import PODS, Api, Json
+from pulsegate.kube.cache import Cache
+from pulsegate.kube.status import Condition
+from pulsegate.kube.writer import Priority, Write, Writer
+from pulsegate.registry.instance import (
+    POD_FINISHED,
+    POD_TERMINATING,
+    Change,
+    Key,
+    Pod,
+    pod_readiness,
+)
+from pulsegate.registry.registry import Registry
+
+CONDITION = "pulsegate.dev/heartbeat"
+
+
+class PodObject(NamedTuple):
+    """The little that we keep of each of the cluster's pods."""
+
+    pod: Pod
+    # It has our gate, or our condition from earlier.
+    ours: bool
+    condition: Condition | None
+
+
+def read_pod(body: Json) -> PodObject:
+    metadata, status = body["metadata"], body.get("status", {})
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    holds = {kind: condition.get("status") for kind, condition in conditions.items()}
+    gates = [gate["conditionType"] for gate in body["spec"].get("readinessGates") or ()]
+
+    if "ContainersReady" in holds:
+        containers_ready = holds["ContainersReady"] == "True"
+    else:
+        containers = status.get("containerStatuses") or ()
+        containers_ready = bool(containers) and all(c.get("ready") for c in containers)
+
+    ended = None
+    if "deletionTimestamp" in metadata:
+        ended = POD_TERMINATING
+    elif status.get("phase") in ("Succeeded", "Failed"):
+        ended = POD_FINISHED
+
+    # A kubelet would call this pod Ready. Only the node controller says otherwise.
+    gates_open = all(holds.get(gate) == "True" for gate in gates)
+    node_lost = containers_ready and gates_open and holds.get("Ready") == "False"
+
+    condition = None
+    if CONDITION in conditions:
+        with contextlib.suppress(ValidationError):
+            condition = Condition.model_validate(conditions[CONDITION])
+    pod = Pod(metadata["uid"], status.get("podIP"), containers_ready, ended, node_lost)
+    return PodObject(pod, CONDITION in gates or CONDITION in conditions, condition)
+
+
+class Pods:
+    def __init__(self, api: Api, registry: Registry, writer: Writer) -> None:
+        self.cache = Cache(api, PODS, read_pod)
+        self._registry = registry
+        self._writer = writer
+
+    def load(self) -> None:
+        self._registry.subscribe(self._on_change)
+        self.cache.subscribe(self._on_object)
+
+    def _on_object(self, key: Key, old: PodObject | None, new: PodObject | None) -> None:
+        if not (old and new and old.pod == new.pod):
+            self._registry.set_pod(key, new.pod if new else None)
+        if new and new.ours:
+            self._writer.mark(self._plan, key, Priority.POD)
+
+    def _on_change(self, change: Change) -> None:
+        for instance in (change.before, change.after):
+            if instance and (key := instance.pod_key):
+                self._writer.mark(self._plan, key, Priority.POD)
+
+    def _plan(self, key: Key) -> Write | None:
+        stored, instances = self.cache.get(key), self._registry.of_pod(key)
+        if stored is None or not (stored.value.ours or instances):
+            return None
+        wanted = Condition.of(CONDITION, pod_readiness(instances), stored.value.condition)
+        if wanted == stored.value.condition:
+            return None
+        return partial(self.cache.merge_status, key, stored, {"conditions": [wanted.as_json()]})

@@ -1,0 +1,97 @@
+"""Each namespace's ServiceRegistry: its spec sets the policy, and its status shows the mode."""
+
+import asyncio
+from functools import partial
+
+from async_lru import alru_cache
+
+from pulsegate.errors import NotFound
+from pulsegate.kube.api import REGISTRIES, Api, ApiError
+from pulsegate.kube.cache import Cache
+from pulsegate.kube.events import Events
+from pulsegate.kube.objects import Object, read_object
+from pulsegate.kube.status import RegistryStatus
+from pulsegate.kube.writer import Priority, Write, Writer
+from pulsegate.registry.instance import Cause, Change, Key
+from pulsegate.registry.registry import Registry
+from pulsegate.registry.spec import RegistrySpec
+
+NAME = "default"
+RECOUNT_PERIOD = 2.0
+RECOUNTS_PER_SECOND = 5
+
+RegistryObject = Object[RegistrySpec, RegistryStatus]
+
+
+class Registries:
+    def __init__(self, api: Api, registry: Registry, writer: Writer, events: Events) -> None:
+        self.cache = Cache(api, REGISTRIES, partial(read_object, RegistrySpec, RegistryStatus))
+        self._api = api
+        self._registry = registry
+        self._writer = writer
+        self._events = events
+        self._namespaces: set[str] = set()
+        # A fleet that starts at once shares one question.
+        self.check_namespace = alru_cache(ttl=2)(self._check_namespace)
+
+    def load(self) -> None:
+        self._registry.subscribe(self._on_change)
+        self.cache.subscribe(self._on_object)
+
+    async def recount(self) -> None:
+        """Sample the counts, which move with every late beat. The mode is written at once."""
+        while True:
+            await asyncio.sleep(RECOUNT_PERIOD)
+            for namespace in self._namespaces.union(self._registry.namespaces):
+                if self._plan(Key(namespace, NAME)):
+                    self._writer.mark(self._plan, Key(namespace, NAME), Priority.REFRESH)
+                    await asyncio.sleep(1 / RECOUNTS_PER_SECOND)
+                await asyncio.sleep(0)
+
+    async def _check_namespace(self, namespace: str) -> None:
+        """Raise if nothing could be stored there. A dry run asks that, and needs no more rights."""
+        body = REGISTRIES.new({"name": NAME}, spec={})
+        path = REGISTRIES.collection(namespace)
+        try:
+            await self._api.call("POST", path, body, query={"dryRun": "All"}, timeout=1)
+        except ApiError as error:
+            if error.status == 404 or "is being terminated" in str(error):
+                raise NotFound(f"the namespace {namespace} cannot be served: {error}") from None
+
+    def _on_object(self, key: Key, old: RegistryObject | None, new: RegistryObject | None) -> None:
+        if key.name != NAME:
+            return
+        if new is None:
+            self._namespaces.discard(key.namespace)
+            self._registry.set_policy(key.namespace, None)
+        elif old is None or old.spec != new.spec:
+            self._namespaces.add(key.namespace)
+            if isinstance(new.spec, Cause):
+                self._registry.set_policy(key.namespace, None)
+                self._events.warn(self.cache, key, new.spec)
+            else:
+                self._registry.set_policy(key.namespace, new.spec.self_preservation)
+            self._writer.mark(self._plan, key, Priority.TRANSITION)
+
+    def _on_change(self, change: Change) -> None:
+        key = Key(change.after.key.namespace, NAME)
+        if change.began_preservation:
+            cause = Cause("SelfPreservationStarted", change.after.cause.message)
+            self._events.warn(self.cache, key, cause)
+        elif change.ended_preservation:
+            cause = Cause("SelfPreservationEnded", "No instance is preserved any longer")
+            self._events.note(self.cache, key, cause)
+        elif key.namespace in self._namespaces:
+            return
+        self._writer.mark(self._plan, key, Priority.UNREPEATED)
+
+    def _plan(self, key: Key) -> Write | None:
+        stored = self.cache.get(key)
+        if stored is None:
+            # The spec stays empty, so that whoever applies one later owns every field.
+            in_use = key.namespace in self._registry.namespaces
+            return partial(self.cache.create, key, {}) if in_use else None
+        wanted = RegistryStatus.of(self._registry.headcount(key.namespace), stored.value.generation)
+        if wanted == stored.value.status:
+            return None
+        return partial(self.cache.replace, key, stored, "status", wanted.as_json())

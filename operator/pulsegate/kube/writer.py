@@ -1,0 +1,123 @@
+"""The one way to the API server's storage: by priority, within a budget, and only as leader."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from enum import IntEnum
+
+from aiolimiter import AsyncLimiter
+
+from pulsegate.kube.api import ApiError
+from pulsegate.registry.instance import Key
+
+log = logging.getLogger(__name__)
+
+MOST_IN_FLIGHT = 8
+FIRST_BACKOFF = 0.25
+LONGEST_BACKOFF = 30.0
+# A failing API server fails every write alike. One line in this many seconds says as much.
+COMPLAINT_PERIOD = 5
+
+
+class Priority(IntEnum):
+    POD = 0
+    # Nobody repeats a deregistration or an update, while a lost create is repaired by a beat.
+    UNREPEATED = 1
+    CREATE = 2
+    TRANSITION = 3
+    EVENT = 4
+    REFRESH = 5
+
+
+Write = Callable[[], Awaitable[None]]
+# Compares what should be with what is stored, at the last moment, and gives the next write.
+Planner = Callable[[Key], Write | None]
+Job = tuple[Planner, Key]
+
+
+class Writer:
+    """It is handed keys, never payloads, so a burst of changes to one object costs one write."""
+
+    def __init__(self, rate: float, leading: Callable[[], bool]) -> None:
+        burst = max(1.0, rate / 5)
+        self._budget = AsyncLimiter(burst, burst / rate)
+        self._complaints = AsyncLimiter(1, COMPLAINT_PERIOD)
+        self._leading = leading
+        self._queues = {priority: OrderedDict[Job, None]() for priority in Priority}
+        # A job waits here, and in its queue unless a write of its own is in flight.
+        self._waiting: dict[Job, Priority] = {}
+        self._in_flight: set[Job] = set()
+        self._backoffs: dict[Job, float] = {}
+        self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._marked = asyncio.Event()
+        self._paused_until = 0.0
+
+    def mark(self, planner: Planner, key: Key, priority: Priority) -> None:
+        job = (planner, key)
+        if (queued := self._waiting.get(job)) is not None:
+            if queued <= priority:
+                return
+            self._queues[queued].pop(job, None)
+        self._waiting[job] = priority
+        if job not in self._in_flight:
+            self._queues[priority][job] = None
+            self._marked.set()
+
+    @property
+    def idle(self) -> bool:
+        return not self._waiting and not self._in_flight
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await self._slots.acquire()
+                await self._budget.acquire()
+                job, priority, write = await self._next()
+                self._in_flight.add(job)
+                tasks.create_task(self._send(job, priority, write))
+
+    async def _next(self) -> tuple[Job, Priority, Write]:
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._marked.wait()
+            if not self._leading() or loop.time() < self._paused_until:
+                await asyncio.sleep(0.1)
+                continue
+            queue = next(filter(None, self._queues.values()), None)
+            if queue is None:
+                self._marked.clear()
+                continue
+            job, _ = queue.popitem(last=False)
+            priority = self._waiting.pop(job)
+            planner, key = job
+            if write := planner(key):
+                return job, priority, write
+            self._backoffs.pop(job, None)
+            await asyncio.sleep(0)
+
+    async def _send(self, job: Job, priority: Priority, write: Write) -> None:
+        try:
+            await write()
+        except ApiError as error:
+            await self._back_off(job, priority, error)
+        else:
+            self._backoffs.pop(job, None)
+            # One write may call for another, as a create does for a status.
+            self.mark(*job, Priority.TRANSITION if priority is Priority.CREATE else priority)
+        finally:
+            self._slots.release()
+            self._in_flight.remove(job)
+            if (again := self._waiting.pop(job, None)) is not None:
+                self.mark(*job, again)
+
+    async def _back_off(self, job: Job, priority: Priority, error: ApiError) -> None:
+        loop = asyncio.get_running_loop()
+        if error.status == 429:
+            self._paused_until = loop.time() + (error.retry_after or 1)
+        backoff = self._backoffs.get(job, FIRST_BACKOFF)
+        self._backoffs[job] = min(2 * backoff, LONGEST_BACKOFF)
+        loop.call_later(backoff, self.mark, *job, priority)
+        if self._complaints.has_capacity():
+            await self._complaints.acquire()
+            log.warning("a write for %s failed, and will be tried again: %s", job[1], error)

@@ -1,0 +1,1 @@
+"""Protocols translate between a wire format and the registry, and do nothing else."""

@@ -1,0 +1,1 @@
+"""pulsegate's own API, under /v1."""

@@ -1,0 +1,124 @@
+"""The routes of the own API."""
+
+import asyncio
+import codecs
+import contextlib
+from functools import lru_cache
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from pulsegate.errors import Conflict, Invalid, NotFound, Refusal, explain
+from pulsegate.gateway.gateway import Gateway, check_name
+from pulsegate.gateway.http import JSON, Route, json_response, query_flag, read_body
+from pulsegate.protocols.native import openapi
+from pulsegate.protocols.native.directory import Directory
+from pulsegate.protocols.native.messages import Registration, Renewal, Standing
+from pulsegate.registry.instance import Instance, Key
+
+# Proxies drop a stream that is idle for long, and a client can tell a dead one by its silence.
+WATCH_KEEPALIVE = 10.0
+
+
+class NativeApi:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._registry = gateway.registry
+        self._directory = Directory(gateway.registry)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("PUT", openapi.HEARTBEAT, self._heartbeat),
+            Route("PUT", openapi.INSTANCE, self._register),
+            Route("DELETE", openapi.INSTANCE, self._deregister),
+            Route("GET", openapi.SERVICE, self._discover),
+            Route("GET", openapi.INSTANCE, self._inspect),
+            Route("GET", "/openapi.json", self._describe),
+        ]
+
+    def end_watches(self) -> None:
+        """Once the gateway is closed, make each watch find that out now."""
+        self._directory.wake_watches()
+
+    async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+        await self._gateway.admit(request, namespace)
+        key = Key(namespace, name)
+        instance = self._registry.beat(key)
+        if instance is None:
+            raise _unknown(key)
+        return web.Response(body=_renewal(instance.terms.interval), headers=JSON)
+
+    async def _register(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+        await self._gateway.admit(request, namespace)
+        check_name(name)
+        body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
+        try:
+            registration = Registration.model_validate_json(body)
+        except ValidationError as error:
+            raise Invalid(explain(error)) from None
+        if registration.override:
+            raise Conflict(
+                "override: no registration touches it. An administrator sets it with: "
+                f"kubectl -n {namespace} patch serviceinstance {name} --type merge "
+                """-p '{"spec": {"override": {"outOfService": true}}}'"""
+            )
+        return _standing(await self._gateway.register(Key(namespace, name), registration.spec()))
+
+    async def _deregister(
+        self, request: web.BaseRequest, namespace: str, name: str
+    ) -> web.Response:
+        await self._gateway.admit(request, namespace)
+        key = Key(namespace, name)
+        if not await self._gateway.deregister(key):
+            raise _unknown(key)
+        return web.Response(status=204)
+
+    async def _inspect(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+        await self._gateway.admit(request, namespace)
+        key = Key(namespace, name)
+        if instance := self._registry.get(key):
+            return _standing(instance)
+        raise _unknown(key)
+
+    async def _discover(
+        self, request: web.BaseRequest, namespace: str, service: str
+    ) -> web.StreamResponse:
+        await self._gateway.admit(request, namespace)
+        if request.query_string and query_flag(request, "watch"):
+            return await self._watch(request, namespace, service)
+        return web.Response(body=self._directory.document(namespace, service), headers=JSON)
+
+    async def _watch(
+        self, request: web.BaseRequest, namespace: str, service: str
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+        with (
+            self._directory.watch(namespace, service) as watch,
+            contextlib.suppress(ConnectionError, Refusal),
+        ):
+            await response.prepare(request)
+            while True:
+                await response.write(watch.next_line())
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(WATCH_KEEPALIVE):
+                        await watch.woken.wait()
+                # A stream ends with the credential that opened it.
+                await self._gateway.admit(request, namespace)
+        return response
+
+    async def _describe(self, _: web.BaseRequest) -> web.Response:
+        return json_response(openapi.document())
+
+
+@lru_cache(maxsize=1024)
+def _renewal(interval: float) -> bytes:
+    return Renewal(interval_seconds=interval).model_dump_json().encode()
+
+
+def _standing(instance: Instance) -> web.Response:
+    return web.Response(body=Standing.of(instance).model_dump_json().encode(), headers=JSON)
+
+
+def _unknown(key: Key) -> NotFound:
+    check_name(key.name)
+    return NotFound(f"there is no instance {key}: register it, or apply a ServiceInstance")
