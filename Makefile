@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+TOOLS := .tools/installed
+
+.PHONY: help demo test test-image lint bench generate pins clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: $(TOOLS) ## Play a crash and a partition on a private API server
+	@exec $(BIN)/python -m sandbox.demo
+
+test: $(TOOLS) ## Run the tests, on a private API server
+	$(BIN)/pytest --ignore tests/image
+
+test-image: $(TOOLS) ## Build the image and run the operator from it (root, buildah, mmdebstrap)
+	$(BIN)/pytest tests/image
+
+lint: $(INSTALLED) ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(TOOLS) ## Measure CPU per request (needs wrk), then delays and load on the API server
+	$(BIN)/python -m benchmarks.requests
+	$(BIN)/python -m benchmarks.operator
+
+generate: $(INSTALLED) ## Write the CRDs and the OpenAPI document from the models
+	$(BIN)/python -m sandbox.generate
+
+pins: ## Pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+clean: ## Remove all that make has installed
+	rm -rf .venv .tools
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(TOOLS): sandbox/tools.py $(INSTALLED)
+	$(BIN)/python -m sandbox.tools
+	@touch $@

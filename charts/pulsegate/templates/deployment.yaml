@@ -1,0 +1,68 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "pulsegate.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "pulsegate.labels" . | nindent 4 }}
+spec:
+  replicas: 1
+  strategy:
+    # A new pod is not ready until it has the Lease, so the old one must not wait for it.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "pulsegate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "pulsegate.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "pulsegate.serviceAccount" . }}
+      automountServiceAccountToken: true
+      # A Service named pulsegate would set PULSEGATE_PORT to a URL.
+      enableServiceLinks: false
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: pulsegate
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --refresh-rate={{ .Values.refreshRate }}
+            - --write-rate={{ .Values.writeRate }}
+            - --log-level={{ .Values.logLevel }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+            {{- range .Values.credentialNamespaces }}
+            - --credential-namespace={{ . }}
+            {{- end }}
+            {{- if .Values.anonymous }}
+            - --anonymous
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8761}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 3
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}

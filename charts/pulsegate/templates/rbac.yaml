@@ -1,0 +1,55 @@
+{{- define "pulsegate.rules.registry" -}}
+- apiGroups: [pulsegate.dev]
+  resources: [serviceinstances]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [pulsegate.dev]
+  resources: [serviceregistries]
+  verbs: [get, list, watch, create]
+- apiGroups: [pulsegate.dev]
+  resources: [serviceinstances/status, serviceregistries/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "pulsegate.rules.leader" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [pulsegate]
+  verbs: [get, update]
+{{- end }}
+
+{{- define "pulsegate.rules.tokens" -}}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+{{- end }}
+
+{{- define "pulsegate.rules.secrets" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- range .Values.namespaces | uniq | default (list "") }}
+{{- include "pulsegate.grant" (dict "root" $ "purpose" "registry" "namespace" .) }}
+{{- end }}
+{{- include "pulsegate.grant" (dict "root" $ "purpose" "leader" "namespace" .Release.Namespace) }}
+{{- if not .Values.anonymous }}
+{{- include "pulsegate.grant" (dict "root" $ "purpose" "tokens") }}
+{{- range append .Values.credentialNamespaces .Release.Namespace | uniq }}
+{{- include "pulsegate.grant" (dict "root" $ "purpose" "secrets" "namespace" .) }}
+{{- end }}
+{{- end }}
+{{- end }}

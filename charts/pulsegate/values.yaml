@@ -1,0 +1,60 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: pulsegate
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The namespaces to serve, each through a Role. With none, all are served through a ClusterRole.
+namespaces: []
+# The namespaces whose credential Secrets are read, besides the release's. pulsegate gets the right
+# to read every Secret there, since RBAC cannot select by label.
+credentialNamespaces: []
+# Ask for no credentials: whoever can connect may read and change every instance.
+anonymous: false
+
+# Writes a second that may go to refreshing status.lease.lastRenewalTime.
+refreshRate: 5
+# Writes a second to the API server, of all kinds together.
+writeRate: 100
+logLevel: info
+
+crds:
+  # Install the CRDs and upgrade them with the chart. Only one release in a cluster can own them.
+  enabled: true
+  # Leave them at uninstall. Deleting a CRD deletes every object of its kind.
+  keep: true
+
+rbac:
+  create: true
+  # Let the built-in view, edit and admin roles read and write pulsegate's kinds.
+  aggregate: true
+
+serviceAccount:
+  create: true
+  # Default: the release's full name.
+  name: ""
+  annotations: {}
+
+service:
+  type: ClusterIP
+  port: 8761
+  annotations: {}
+
+# There is no CPU limit, as throttling would delay heartbeats.
+resources:
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 1Gi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+
+fullnameOverride: ""
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

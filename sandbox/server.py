@@ -1,0 +1,71 @@
+"""pulsegate itself as a process on loopback: standalone, or as the chart would run it."""
+
+import contextlib
+import json
+import secrets
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+
+from sandbox import ROOT
+from sandbox.cluster import Cluster
+from sandbox.namespace import Namespace
+from sandbox.process import Process, free_port, until
+
+CHART = ROOT / "charts" / "pulsegate"
+
+
+class Pulsegate(Process):
+    def __init__(self, folder: Path, flags: Sequence[str], kubeconfig: Path | None = None) -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        command = [sys.executable, "-m", "pulsegate", "serve", *flags]
+        super().__init__(
+            [*command, "--host=127.0.0.1", f"--port={self.port}"],
+            folder / f"pulsegate-{secrets.token_hex(4)}.log",
+            {"KUBECONFIG": str(kubeconfig or folder / "no-cluster")},
+        )
+
+    @classmethod
+    async def from_release(cls, namespace: Namespace) -> Self:
+        """Do what a kubelet would for the chart's Deployment: its flags, under its account."""
+        cluster = namespace.cluster
+        path = f"/apis/apps/v1/namespaces/{namespace.name}/deployments/pulsegate"
+        pod = (await cluster.call("GET", path))["spec"]["template"]["spec"]
+        token = await namespace.token(pod["serviceAccountName"], audience=None)
+        _, *flags = pod["containers"][0]["args"]
+        return cls(cluster.folder, flags, cluster.write_kubeconfig(namespace.name, token))
+
+    async def readiness(self) -> str:
+        """The answer of /readyz, or nothing if it is not listening yet."""
+        self.check_running()
+        with contextlib.suppress(aiohttp.ClientError):
+            async with aiohttp.request("GET", f"{self.url}/readyz") as response:
+                return (await response.text()).strip()
+        return ""
+
+    async def ready(self) -> None:
+        async def is_ready() -> bool:
+            return await self.readiness() == "ok"
+
+        try:
+            await until(is_ready, timeout=120)
+        except TimeoutError:
+            raise TimeoutError(f"pulsegate is not ready:\n{self.log[-3000:]}") from None
+
+
+async def install_crds(cluster: Cluster) -> None:
+    await cluster.run("kubectl", "apply", "-f", ROOT / "crds")
+    await cluster.run("kubectl", "wait", "--for=condition=Established", "-f", ROOT / "crds")
+
+
+async def install_chart(namespace: Namespace, **values: Any) -> str:
+    """Install or upgrade a release that serves its own namespace, on CRDs that are there."""
+    values = {"namespaces": [namespace.name], "crds": {"enabled": False}} | values
+    return await namespace.cluster.run(
+        *("helm", "upgrade", "--install", "pulsegate", CHART, "-n", namespace.name, "-f", "-"),
+        stdin=json.dumps(values),
+    )
