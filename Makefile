@@ -24,8 +24,8 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/lint-imports
 
 bench: $(TOOLS) ## Measure CPU per request (needs wrk), then delays and load on the API server
-	$(BIN)/python -m benchmarks.requests
-	$(BIN)/python -m benchmarks.operator
+	$(BIN)/python -m benchmarks.own_api
+	$(BIN)/python -m benchmarks.control_plane
 
 generate: $(INSTALLED) ## Write the CRDs and the OpenAPI document from the models
 	$(BIN)/python -m sandbox.generate

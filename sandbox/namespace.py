@@ -1,5 +1,6 @@
 """One namespace of the sandbox, with the objects that users and kubelets would put in it."""
 
+import asyncio
 import base64
 import secrets
 from typing import Any, Self
@@ -72,6 +73,13 @@ class Namespace:
     async def phases(self) -> dict[str, str | None]:
         items = (await self.cluster.call("GET", self.instances))["items"]
         return {item["metadata"]["name"]: item.get("status", {}).get("phase") for item in items}
+
+    async def all_healthy(self, count: int) -> None:
+        """Wait until that many are stored as Healthy, without keeping the API server busy."""
+        query = "?fieldSelector=status.phase=Healthy"
+        async with asyncio.timeout(900):
+            while len((await self.find(self.instances + query))["items"]) < count:
+                await asyncio.sleep(0.1 + count / 1000)
 
     async def registry_status(self) -> Json:
         return dict((await self.find(f"{self.registries}/default")).get("status", {}))

@@ -1,6 +1,7 @@
 """Background programs, and waiting for things."""
 
 import asyncio
+import contextlib
 import inspect
 import os
 import secrets
@@ -64,7 +65,13 @@ class Process:
             )
 
     def stop(self, how: signal.Signals = signal.SIGKILL) -> int:
-        self.popen.send_signal(how)
+        if self.popen.poll() is None:
+            # Nothing can pass a SIGKILL on, so a wrapper's children get their own.
+            children = psutil.Process(self.popen.pid).children(recursive=True)
+            self.popen.send_signal(how)
+            for child in children if how is signal.SIGKILL else ():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
         return self.popen.wait(timeout=60)
 
     def freeze(self) -> None:

@@ -9,7 +9,8 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, CliApp
 
-from pulsegate.errors import Fatal, explain
+from pulsegate.errors import Fatal
+from pulsegate.registry.problems import explain
 
 S = TypeVar("S", bound=BaseSettings)
 

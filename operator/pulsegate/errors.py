@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-from pydantic import ValidationError
-
 
 class Fatal(Exception):
     """The command cannot go on. It prints this one line and exits."""
@@ -41,15 +39,3 @@ class TooLarge(Refusal):
 
 class Unavailable(Refusal):
     status = 503
-
-
-def explain(error: ValidationError) -> str:
-    """One line that names each bad field, and repeats no value: it could be huge, or a secret."""
-    problems = []
-    for problem in error.errors(include_input=False)[:5]:
-        field = ".".join(str(part)[:64] for part in problem["loc"])
-        message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            message = "unknown field"
-        problems.append(f"{field}: {message}" if field else message)
-    return "; ".join(problems)

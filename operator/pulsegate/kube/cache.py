@@ -87,7 +87,7 @@ class Cache(Generic[T]):
 
     async def create(self, key: Key, spec: Json) -> None:
         body = self.kind.new({"name": key.name}, spec=spec)
-        await self._write(key, "POST", self.kind.collection(key.namespace), body)
+        await self._write(key, None, "POST", self.kind.collection(key.namespace), body)
 
     async def replace(self, key: Key, stored: Stored[T], part: str, value: Json) -> None:
         """Replace the spec or the status."""
@@ -96,11 +96,11 @@ class Cache(Generic[T]):
             {"op": "add", "path": f"/{part}", "value": value},
         ]
         subresource = "/status" if part == "status" else ""
-        await self._write(key, "PATCH", self.kind.path(key) + subresource, patch)
+        await self._write(key, stored, "PATCH", self.kind.path(key) + subresource, patch)
 
     async def merge_status(self, key: Key, stored: Stored[T], status: Json) -> None:
         patch = {"metadata": {"uid": stored.uid}, "status": status}
-        await self._write(key, "PATCH", self.kind.path(key) + "/status", patch)
+        await self._write(key, stored, "PATCH", self.kind.path(key) + "/status", patch)
 
     async def delete(self, key: Key, stored: Stored[T]) -> None:
         try:
@@ -111,8 +111,9 @@ class Cache(Generic[T]):
                 raise
         self._gone(key, stored.uid)
 
-    async def _write(self, key: Key, method: str, path: str, body: Json | list[Json]) -> None:
-        known = self._entries.get(key)
+    async def _write(
+        self, key: Key, known: Stored[T] | None, method: str, path: str, body: Json | list[Json]
+    ) -> None:
         try:
             self.observe(await self._api.call(method, path, body))
             if self._entries.get(key) is known:

@@ -92,7 +92,7 @@ class Cluster(Store):
     async def drain(self) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_TIMEOUT):
-                while self._leadership.holds() and not self._writer.idle:  # noqa: ASYNC110
+                while self._leadership.holds() and not self._writer.idle:
                     await asyncio.sleep(0.02)
 
     async def close(self) -> None:

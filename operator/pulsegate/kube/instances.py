@@ -14,7 +14,7 @@ from pulsegate.kube.events import Events
 from pulsegate.kube.objects import Object, read_object
 from pulsegate.kube.status import InstanceStatus
 from pulsegate.kube.writer import Priority, Write, Writer
-from pulsegate.registry.instance import DELETED, DEREGISTERED, Cause, Change, Instance, Key, Phase
+from pulsegate.registry.instance import DELETED, DEREGISTERED, Cause, Change, Key, Phase
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
@@ -55,7 +55,7 @@ class Instances:
         self._writer.mark(self._plan, key, Priority.UNREPEATED)
         try:
             async with asyncio.timeout(FLUSH_TIMEOUT):
-                while not self._is_stored(key):  # noqa: ASYNC110 - rare, and simpler than a signal
+                while not self._is_stored(key):
                     await asyncio.sleep(0.01)
         except TimeoutError:
             raise Unavailable(f"{key} could not be stored in Kubernetes: try again") from None
@@ -137,7 +137,10 @@ class Instances:
         if key in self._tombstones:
             return partial(self._bury, key, stored)
         if stored is None:
-            return partial(self._create, instance) if instance else None
+            if instance is None:
+                return None
+            self._unanswered.add(key)
+            return partial(self.cache.create, key, instance.spec.as_json())
 
         generation, spec, status, deleting = stored.value
         if deleting:
@@ -156,10 +159,6 @@ class Instances:
         if wanted == status:
             return None
         return partial(self.cache.replace, key, stored, "status", wanted.as_json())
-
-    async def _create(self, instance: Instance) -> None:
-        self._unanswered.add(instance.key)
-        await self.cache.create(instance.key, instance.spec.as_json())
 
     async def _bury(self, key: Key, stored: Stored[InstanceObject] | None) -> None:
         if stored:

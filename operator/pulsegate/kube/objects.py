@@ -4,10 +4,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from pulsegate.errors import explain
 from pulsegate.kube.api import Json
 from pulsegate.kube.status import Status
 from pulsegate.registry.instance import Cause
+from pulsegate.registry.problems import explain
 from pulsegate.registry.spec import Model
 
 SpecT = TypeVar("SpecT", bound=Model)
@@ -30,7 +30,7 @@ def read_object(
     try:
         spec = spec_type.model_validate(body.get("spec") or {})
     except ValidationError as error:
-        spec = Cause("InvalidSpec", f"The spec is not in force: {explain(error)!r}")
+        spec = Cause("InvalidSpec", f"The spec is not in force: {explain(error)}")
     try:
         status = status_type.model_validate(body.get("status") or {})
     except ValidationError:

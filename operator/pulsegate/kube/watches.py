@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -94,6 +94,8 @@ class Watches:
             registry=handlers,
             settings=settings,
             standalone=True,
+            # Left to find one, kopf asks for our user's name, which a container may not have.
+            identity=cast(Any, "pulsegate"),
             clusterwide=not self._namespaces,
             namespaces=self._namespaces,
         )

@@ -160,6 +160,8 @@ class Registry:
 
     def declare(self, key: Key, spec: InstanceSpec) -> None:
         """Take the spec of an object that someone applied or edited."""
+        if (lease := self._table.leases.get(key)) and lease.instance.persistent:
+            self._remove(lease, REPLACED)
         lease = self._table.leases.get(key) or Lease(
             Instance(key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD), self.clock.now()
         )

@@ -8,13 +8,14 @@ from functools import lru_cache
 from aiohttp import web
 from pydantic import ValidationError
 
-from pulsegate.errors import Conflict, Invalid, NotFound, Refusal, explain
+from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
 from pulsegate.gateway.gateway import Gateway, check_name
 from pulsegate.gateway.http import JSON, Route, json_response, query_flag, read_body
 from pulsegate.protocols.native import openapi
 from pulsegate.protocols.native.directory import Directory
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
 from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.problems import explain
 
 # Proxies drop a stream that is idle for long, and a client can tell a dead one by its silence.
 WATCH_KEEPALIVE = 10.0

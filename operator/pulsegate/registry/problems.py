@@ -1,0 +1,25 @@
+"""Says in one line what is wrong with some input."""
+
+from pydantic import ValidationError
+
+from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, ONE_LINE
+
+_PATTERNS_IN_WORDS = {
+    ONE_LINE: "must be one line of text, with no space at either end",
+    f"^{DNS_LABEL}$": "must be lower-case letters, digits and inner '-'",
+    f"^{DNS_NAME}$": "must be lower-case letters, digits, and inner '-' and '.'",
+}
+
+
+def explain(error: ValidationError) -> str:
+    """Names each bad field, and repeats no value: it could be huge, or a secret."""
+    problems = []
+    for problem in error.errors(include_input=False)[:5]:
+        field = ".".join(repr(str(part)[:64])[1:-1] for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "unknown field"
+        elif problem["type"] == "string_pattern_mismatch":
+            message = _PATTERNS_IN_WORDS.get(problem["ctx"]["pattern"], message)
+        problems.append(f"{field}: {message}" if field else message)
+    return "; ".join(problems)

@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pulsegate.settings import Settings
+from sandbox.generate import generated_files
+
+
+def pulsegate(*arguments, **env):
+    command = [sys.executable, "-m", "pulsegate", *arguments]
+    env = os.environ | {"KUBECONFIG": "/nonexistent"} | env
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--port=http"], "port"),
+        (["--namespace=Not_Legal"], "namespace"),
+        (["--standalone", "--host=203.0.113.1"], "loopback only"),
+    ],
+)
+def test_a_mistake_gets_one_line(flags, cause):
+    done = pulsegate("serve", *flags)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert cause in line
+
+
+def test_without_a_cluster_it_points_to_standalone():
+    done = pulsegate("serve")
+    assert done.returncode == 1
+    assert "--standalone" in done.stderr.splitlines()[-1]
+
+
+def test_a_port_in_use_gets_one_line(standalone):
+    done = pulsegate("serve", PULSEGATE_STANDALONE="TRUE", PULSEGATE_PORT=str(standalone.port))
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert f"cannot listen on 127.0.0.1:{standalone.port}" in line
+
+
+def test_variables_as_people_write_them(monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "/nonexistent")
+    monkeypatch.setenv("PULSEGATE_NAMESPACE", "shop, pay,shop,")
+    monkeypatch.setenv("PULSEGATE_LOG_LEVEL", "DEBUG")
+    monkeypatch.setenv("PULSEGATE_PORT", "")
+    settings = Settings()
+    assert (settings.namespace, settings.own_namespace) == (["shop", "pay"], "shop")
+    assert (settings.log_level, settings.port, settings.anonymous) == ("debug", 8761, False)
+
+
+def test_generated_files_match_the_models():
+    stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
+    assert not stale, "run `make generate`"

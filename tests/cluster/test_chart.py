@@ -1,0 +1,132 @@
+"""The chart, with real Helm. The other tests run under the account that it makes."""
+
+import asyncio
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from pulsegate.kube.preflight import rights
+from pulsegate.settings import Settings
+from sandbox.cluster import running_cluster
+from sandbox.fleet import Fleet
+from sandbox.namespace import Namespace
+from sandbox.process import until
+from sandbox.server import CHART, Pulsegate, install_chart
+from tests.cluster.support import HEALTHY, LASTING, becomes, gate, standing
+
+
+async def render(cluster, *flags):
+    manifest = await cluster.run("helm", "template", "pulsegate", CHART, "-n", "home", *flags)
+    return list(filter(None, yaml.safe_load_all(manifest)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ([], {}),
+        (["--set=anonymous=true"], {"anonymous": True}),
+        (
+            ["--set=namespaces={a,b}", "--set=credentialNamespaces={b,home}"],
+            {"namespace": ["a", "b"], "credential_namespace": ["b"]},
+        ),
+    ],
+)
+async def test_it_grants_exactly_what_the_operator_needs(cluster, monkeypatch, flags, settings):
+    monkeypatch.setattr(Settings, "own_namespace", "home")
+    needed = {str(right) for right in rights(Settings(**settings))}
+    granted = {
+        f"{verb} {resource} " + (f"in {where}" if where else "cluster-wide")
+        for role in await render(cluster, "--set=rbac.aggregate=false", *flags)
+        for where in [role["metadata"].get("namespace")]
+        for rule in role.get("rules", ())
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+    assert granted == needed
+
+
+async def test_it_lints_renders_the_same_twice_and_refuses_unknown_values(cluster):
+    await cluster.run("helm", "lint", "--strict", CHART)
+    assert await render(cluster) == await render(cluster)
+    for mistake in ("anonymus=true", "image.tagg=1", "namespaces={Shop}", "refreshRate=0"):
+        with pytest.raises(RuntimeError, match="schema"):
+            await render(cluster, f"--set={mistake}")
+
+
+async def test_its_pod_passes_the_restricted_security_standard(ns):
+    await ns.kubectl("label", "ns", ns.name, "pod-security.kubernetes.io/enforce=restricted")
+    tolerations = [{"key": "a", "operator": "Exists"}]
+    await install_chart(ns, nodeSelector={"a": "b"}, tolerations=tolerations, podLabels={"c": "d"})
+    deployment = json.loads(await ns.kubectl("get", "deployment/pulsegate", "-o", "json"))
+    template = deployment["spec"]["template"]
+    template["metadata"]["name"] = "pulsegate"
+    pod = await ns.cluster.call("POST", f"{ns.core}/pods", template)
+    assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    assert (pod["spec"]["nodeSelector"], pod["metadata"]["labels"]["c"]) == ({"a": "b"}, "d")
+
+
+async def test_the_notes_lead_to_a_first_heartbeat_and_release_a_stuck_pod(ns, operator):
+    notes = await ns.cluster.run("helm", "get", "notes", "pulsegate", "-n", ns.name)
+    port_forward, *first_beat, release = re.findall(r"^  (\S.*)", notes, re.MULTILINE)
+    assert "port-forward service/pulsegate 8761:8761" in port_forward
+    script = "\n".join(first_beat).replace(":8761/", f":{operator.port}/").replace(" --watch", "")
+    assert '{"intervalSeconds":5}' in await ns.cluster.run("sh", "-ec", script)
+    await becomes(standing(ns, "hello-1"), HEALTHY)
+
+    await ns.add_pod("stuck")
+    await becomes(gate(ns, "stuck"), ("False", "NoInstance"))
+    operator.stop()
+    await ns.cluster.run("sh", "-c", release.replace("NAMESPACE", ns.name).replace("POD", "stuck"))
+    assert (await ns.gate("stuck"))["status"] == "True"
+
+
+@pytest.fixture
+def empty_cluster():
+    with running_cluster() as cluster:
+        yield cluster
+
+
+async def test_crds_come_with_the_chart_upgrade_with_it_and_outlive_it(
+    empty_cluster, supervise, tmp_path
+):
+    helm = ("helm", "upgrade", "--install", "pulsegate", "--set=anonymous=true")
+    home = Namespace(empty_cluster, "default")
+    await empty_cluster.run(*helm, CHART, "--set=crds.enabled=false")
+    operator = supervise(await Pulsegate.from_release(home))
+
+    async def names_the_crd():
+        return "serviceinstances.pulsegate.dev is not installed" in await operator.readiness()
+
+    await until(names_the_crd)
+
+    # An older chart, whose CRD lets nonsense in.
+    older = await asyncio.to_thread(shutil.copytree, CHART, tmp_path / "older")
+    crd = older / "generated" / "serviceinstances.yaml"
+    crd.write_text(crd.read_text().replace("isIP(self)", "'true'"))
+    await empty_cluster.run(*helm, older)
+    await operator.ready()
+    await home.declare("bad", address="nonsense")
+    await home.declare("good", lease=LASTING)
+    await becomes(standing(home, "bad"), (None, "False", "InvalidSpec"))
+    assert "address: must be an IP address" in await home.kubectl("describe", "si", "bad")
+    operator.stop()
+    operator.start()
+    await operator.ready()
+    async with Fleet(operator.url, "default") as fleet:
+        await fleet.beat("good")
+        await becomes(standing(home, "good"), HEALTHY)
+        await home.edit("bad", address="203.0.113.1")
+        await becomes(standing(home, "bad"), ("Pending", "False", "AwaitingHeartbeat"))
+
+    await empty_cluster.run(*helm, CHART)
+    assert "isIP(self)" in await home.kubectl("get", "crd", "-o", "yaml")
+    operator.stop()
+    await empty_cluster.run("helm", "uninstall", "pulsegate")
+    assert set(await home.phases()) == {"bad", "good"}
+    assert "pulsegate" not in await home.kubectl("get", "clusterroles,roles,deployments")
+    await home.kubectl("delete", "pulsegate", "--all", "--timeout=30s")
+    assert await home.phases() == {}
+    await empty_cluster.run(*helm, CHART)

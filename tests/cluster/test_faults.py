@@ -1,0 +1,180 @@
+"""Our own failure must never look like theirs."""
+
+import asyncio
+import json
+import signal
+
+import aiohttp
+import pytest
+
+from sandbox.fleet import Fleet
+from sandbox.process import until
+from sandbox.server import Pulsegate
+from tests.cluster.support import (
+    BRISK,
+    HEALTHY,
+    LASTING,
+    OPEN,
+    becomes,
+    gate,
+    standing,
+    stays,
+    writes,
+)
+
+STORED = ("serviceinstances", "serviceregistries", "pods", "events")
+
+
+async def test_a_restart_rewrites_nothing_and_catches_up_on_pods(ns, operator, fleet):
+    for name in ("stays", "goes"):
+        await ns.add_pod(name)
+        await fleet.register(name, podRef={"name": name}, lease=LASTING)
+        await becomes(standing(ns, name), HEALTHY)
+        await becomes(gate(ns, name), OPEN)
+    await ns.declare("pending")
+    await ns.declare("left")
+    await until(standing(ns, "left"))
+    await fleet.deregister("left")
+    assert operator.stop(signal.SIGTERM) == 0
+    before = len(writes(ns, "serviceinstances", "pods"))
+
+    await ns.delete_pod("goes")
+    operator.start()
+    await operator.ready()
+    assert await fleet.discover() == {"stays"}
+    await becomes(ns.phases, {"stays": "Healthy", "pending": "Pending", "left": "Evicted"})
+    await asyncio.sleep(1)
+    since = writes(ns, "serviceinstances", "pods")[before:]
+    assert [(write["verb"], write["objectRef"]["name"]) for write in since] == [("delete", "goes")]
+
+
+@pytest.mark.parametrize("values", [{"writeRate": 1000}])
+async def test_a_restart_under_load_serves_all_or_nothing_and_keeps_the_budget(ns, operator, fleet):
+    names = {f"i{number}" for number in range(1200)}  # Three pages of a list.
+    for name in names:
+        await fleet.join(name, 3)
+    await ns.all_healthy(len(names))
+
+    operator.stop()
+    operator.start()
+
+    async def answers():
+        try:
+            answer = await fleet.call("GET", "/services/orders")
+        except aiohttp.ClientError:
+            return False
+        assert answer.status == 503 or len(answer.body["instances"]) == len(names)
+        return answer.status == 200
+
+    await until(answers)
+    started, before = asyncio.get_running_loop().time(), len(writes(ns, "serviceinstances"))
+    await stays(fleet.discover, names, 12)
+    made = len(writes(ns, "serviceinstances")) - before
+    assert 0 < made <= 5 * (asyncio.get_running_loop().time() - started) + 5
+    assert not fleet.forgotten
+    operator.stop()
+    await ns.cluster.call("DELETE", ns.instances)
+
+
+async def test_a_second_replica_never_writes_and_takes_over(ns, operator, fleet, supervise):
+    await fleet.register("a", lease=LASTING)
+    await becomes(standing(ns, "a"), HEALTHY)
+    second = supervise(await Pulsegate.from_release(ns))
+    await until(lambda: "standing by" in second.log)
+    assert "holds the Lease" in await second.readiness()
+    async with Fleet(second.url, ns.name, fleet.session.headers) as via_second:
+        assert (await via_second.beat("a")).status == 503
+
+        operator.freeze()
+        await ns.declare("b")
+        await second.ready()
+        assert await via_second.discover() == {"a"}
+    await until(standing(ns, "b"))
+
+    operator.thaw()
+    assert await asyncio.to_thread(operator.popen.wait, 60) == 1
+    assert "lost the Lease" in operator.log
+
+    # Each replica has a token of its own, so the audit log tells them apart.
+    def token_of(write):
+        return write["user"]["extra"]["authentication.kubernetes.io/credential-id"]
+
+    done = [w for w in writes(ns, "leases", *STORED) if w["responseStatus"]["code"] < 300]
+    takeover = next(n for n, write in enumerate(done) if token_of(write) != token_of(done[0]))
+    assert done[takeover]["objectRef"]["resource"] == "leases"
+    assert all(token_of(write) == token_of(done[takeover]) for write in done[takeover:])
+
+
+async def test_a_leader_that_stops_stores_what_it_has_and_frees_the_lease(ns, operator, fleet):
+    names = [f"i{number}" for number in range(50)]
+    for name in names:
+        await fleet.register(name, lease=LASTING)
+    assert operator.stop(signal.SIGTERM) == 0
+    assert set(await ns.phases()) == set(names)
+    lease = json.loads(await ns.kubectl("get", "lease", "pulsegate", "-o", "json"))
+    assert not lease["spec"].get("holderIdentity")
+
+
+async def test_without_the_api_server_all_goes_on_but_judging_and_storing(ns, operator, fleet):
+    await fleet.join("alive", 0.5, lease=BRISK)
+    await fleet.join("dies", 0.5, lease=BRISK)
+    await fleet.register("leaves", lease=LASTING)
+    await becomes(ns.phases, dict.fromkeys(["alive", "dies", "leaves"], "Healthy"))
+
+    ns.cluster.apiserver.freeze()
+    try:
+        assert (await fleet.register("new", lease=LASTING)).status == 200
+        assert (await fleet.register("brief", lease=LASTING)).status == 200
+        assert (await fleet.register("db", lifecycle="Persistent")).status == 503
+        assert (await fleet.deregister("brief")).status == 204
+        assert (await fleet.deregister("leaves")).status == 204
+        await asyncio.sleep(8)
+        fleet.silence("dies")
+        await stays(fleet.discover, {"alive", "dies", "new"}, 5)
+        assert await operator.readiness() == "ok"
+    finally:
+        ns.cluster.apiserver.thaw()
+
+    await becomes(ns.phases, {"alive": "Healthy", "new": "Healthy"})
+    await stays(fleet.discover, {"alive", "new"}, 2)
+
+
+async def test_deletions_that_no_watch_reported_are_found(ns, operator, fleet):
+    await ns.add_pod("pod")
+    await fleet.register("in-pod", podRef={"name": "pod"}, lease=LASTING)
+    for name in ("deleted", "stays"):
+        await fleet.register(name, lease=LASTING)
+    await becomes(ns.phases, dict.fromkeys(["in-pod", "deleted", "stays"], "Healthy"))
+
+    # An API server remembers no history from before its start, so the watches get a 410.
+    async def restart_apiserver():
+        ns.cluster.apiserver.stop()
+        ns.cluster.apiserver.start()
+        await ns.cluster.ready()
+
+    operator.freeze()
+    await restart_apiserver()
+    await ns.delete_pod("pod")
+    await ns.kubectl("delete", "si", "deleted")
+    await restart_apiserver()
+    operator.thaw()
+    await becomes(fleet.discover, {"stays"}, timeout=120)
+    await becomes(ns.phases, {"stays": "Healthy"})
+
+
+async def test_a_missing_right_fails_readiness_until_it_is_given(ns, operator, fleet):
+    async def complains():
+        return f"lacks the right to get serviceinstances in {ns.name}" in await operator.readiness()
+
+    binding = f"rolebinding/pulsegate:{ns.name}:registry"
+    granted = await ns.kubectl("get", binding, "-o", "json")
+    await ns.kubectl("delete", binding)
+    await fleet.join("a", 0.5, lease=BRISK)
+    await until(complains)
+
+    operator.stop()
+    operator.start()
+    await until(complains)
+    assert "helm upgrade" in operator.log
+    await ns.kubectl("create", "-f", "-", stdin=granted)
+    await operator.ready()
