@@ -105,6 +105,17 @@ async def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(api):
     assert answer.status == 200
 
 
+@pytest.mark.parametrize("ending", ["HTTP/1.0", "HTTP/1.1\r\nConnection: close"])
+async def test_requests_in_a_row_on_one_connection_until_one_ends_it(api, standalone, ending):
+    await api.register("a")
+    beat = "PUT /v1/namespaces/shop/instances/a/heartbeat {}\r\nHost: x\r\n\r\n"
+    reader, writer = await asyncio.open_connection("127.0.0.1", standalone.port)
+    writer.write((beat.format("HTTP/1.1") * 2 + beat.format(ending)).encode())
+    answers = (await asyncio.wait_for(reader.read(), 30)).split(b'{"intervalSeconds":5}')
+    writer.close()
+    assert [b"Connection: close" in answer for answer in answers[:-1]] == [False, False, True]
+
+
 async def endless():
     for _ in range(160):
         yield b" " * 65536

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
 from pulsegate.gateway.gateway import Gateway, check_name
 from pulsegate.gateway.http import JSON, Route, json_response, query_flag, read_body
+from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.native import openapi
 from pulsegate.protocols.native.directory import Directory
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
@@ -41,15 +42,15 @@ class NativeApi:
         """Once the gateway is closed, make each watch find that out now."""
         self._directory.wake_watches()
 
-    async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+    async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
         key = Key(namespace, name)
         instance = self._registry.beat(key)
         if instance is None:
             raise _unknown(key)
-        return web.Response(body=_renewal(instance.terms.interval), headers=JSON)
+        return _renewal(instance.terms.interval)
 
-    async def _register(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+    async def _register(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
         check_name(name)
         body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
@@ -65,16 +66,14 @@ class NativeApi:
             )
         return _standing(await self._gateway.register(Key(namespace, name), registration.spec()))
 
-    async def _deregister(
-        self, request: web.BaseRequest, namespace: str, name: str
-    ) -> web.Response:
+    async def _deregister(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
         key = Key(namespace, name)
         if not await self._gateway.deregister(key):
             raise _unknown(key)
-        return web.Response(status=204)
+        return NO_CONTENT
 
-    async def _inspect(self, request: web.BaseRequest, namespace: str, name: str) -> web.Response:
+    async def _inspect(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
         key = Key(namespace, name)
         if instance := self._registry.get(key):
@@ -87,7 +86,7 @@ class NativeApi:
         await self._gateway.admit(request, namespace)
         if request.query_string and query_flag(request, "watch"):
             return await self._watch(request, namespace, service)
-        return web.Response(body=self._directory.document(namespace, service), headers=JSON)
+        return self._directory.reply(namespace, service)
 
     async def _watch(
         self, request: web.BaseRequest, namespace: str, service: str
@@ -112,12 +111,12 @@ class NativeApi:
 
 
 @lru_cache(maxsize=1024)
-def _renewal(interval: float) -> bytes:
-    return Renewal(interval_seconds=interval).model_dump_json().encode()
+def _renewal(interval: float) -> Reply:
+    return Reply(Renewal(interval_seconds=interval).model_dump_json().encode(), JSON)
 
 
-def _standing(instance: Instance) -> web.Response:
-    return web.Response(body=Standing.of(instance).model_dump_json().encode(), headers=JSON)
+def _standing(instance: Instance) -> Reply:
+    return Reply(Standing.of(instance).model_dump_json().encode(), JSON)
 
 
 def _unknown(key: Key) -> NotFound:

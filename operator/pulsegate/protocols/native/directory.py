@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from pulsegate.gateway.http import JSON
+from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.native.messages import Endpoint
 from pulsegate.registry.instance import Change, Instance, service_key
 from pulsegate.registry.registry import Registry
@@ -16,7 +18,7 @@ from pulsegate.registry.registry import Registry
 class Listing:
     entries: dict[str, bytes]
     watches: set["Watch"] = field(default_factory=set)
-    document: bytes | None = None
+    reply: Reply | None = None
 
     def put(self, name: str, entry: bytes | None) -> None:
         if entry == self.entries.get(name):
@@ -25,7 +27,7 @@ class Listing:
             self.entries[name] = entry
         else:
             del self.entries[name]
-        self.document = None
+        self.reply = None
         for watch in self.watches:
             watch.notice(name)
 
@@ -62,13 +64,14 @@ class Directory:
         self._listings: dict[tuple[str, str], Listing] = {}
         registry.subscribe(self._follow)
 
-    def document(self, namespace: str, service: str) -> bytes:
+    def reply(self, namespace: str, service: str) -> Reply:
         key = (namespace, service_key(service))
         listing = self._listing(key)
-        if listing.document is None:
-            listing.document = b'{"instances":[%s]}' % b",".join(listing.entries.values())
+        if listing.reply is None:
+            document = b'{"instances":[%s]}' % b",".join(listing.entries.values())
+            listing.reply = Reply(document, JSON)
             self._drop_if_idle(key)
-        return listing.document
+        return listing.reply
 
     @contextlib.contextmanager
     def watch(self, namespace: str, service: str) -> Iterator[Watch]:
