@@ -44,7 +44,8 @@ class Instances:
         """Spend a fixed budget on `lastRenewalTime`, on whoever has waited longest."""
         renewed = self._registry.renewed
         while True:
-            await asyncio.sleep(1 / rate)
+            # A little over the period, so that jitter puts no extra write into a second.
+            await asyncio.sleep(1.02 / rate)
             # While other writes keep the writer busy, refreshes must not pile up into a burst.
             if renewed and len(self._refreshing) < rate:
                 key, _ = renewed.popitem(last=False)
