@@ -6,9 +6,8 @@ import signal
 import sys
 
 from sandbox.cluster import Cluster, running_cluster
-from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
-from sandbox.server import Pulsegate, install_chart, install_crds
+from sandbox.server import Pulsegate, install_chart, install_crds, start_agent
 from sandbox.tools import BIN
 
 INTERVAL = 1
@@ -45,26 +44,30 @@ class Screen:
             print(frame, flush=True)
 
 
-async def play(ns: Namespace, fleet: Fleet, screen: Screen) -> None:
+async def play(ns: Namespace, url: str, cleanup: contextlib.ExitStack) -> None:
+    screen = Screen(ns, url)
     for number, name in enumerate(NAMES, 1):
         await ns.declare(name, address=f"203.0.113.{number}", lease={"intervalSeconds": INTERVAL})
     await screen.show("Eight instances are applied. Until they beat, they are Pending.", 3)
-    crashes, cut_off = NAMES[0], NAMES[4:]
-    for name in NAMES:
-        fleet.keep_beating(name, INTERVAL)
+    agents = [start_agent(ns.cluster.folder, url, ns.name, name) for name in NAMES]
+    for agent in agents:
+        cleanup.callback(agent.stop)
+    await ns.all_healthy(len(NAMES))
+    crashes, cut_off = NAMES[0], agents[4:]
     while True:
-        await screen.show("Each sends a heartbeat every second.", 4)
-        fleet.silence(crashes)
+        await screen.show("A `pulsegate agent` beats for each, every second.", 4)
+        agents[0].stop()
         await screen.show(f"{crashes} crashes. Alone, it is Unhealthy after 3 s...", 4)
         await screen.show("...and Evicted after 6 s.", 4)
-        fleet.keep_beating(crashes, INTERVAL)
+        agents[0].start()
         await screen.show(f"{crashes} starts again. One beat brings it back.", 4)
-        fleet.silence(*cut_off)
+        for agent in cut_off:
+            agent.freeze()
         await screen.show(
             "A partition cuts off half of them. That is no crash: all stay Ready.", 10
         )
-        for name in cut_off:
-            fleet.keep_beating(name, INTERVAL)
+        for agent in cut_off:
+            agent.thaw()
         await screen.show("The partition heals. No caller lost an instance.", 5)
 
 
@@ -73,12 +76,10 @@ async def main(cluster: Cluster) -> None:
     ns = await Namespace.create(cluster, "shop")
     await install_chart(ns, anonymous=True, refreshRate=10)
     operator = await Pulsegate.from_release(ns)
-    try:
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(operator.stop)
         await operator.ready()
-        async with Fleet(operator.url, ns.name) as fleet:
-            await play(ns, fleet, Screen(ns, operator.url))
-    finally:
-        operator.stop()
+        await play(ns, operator.url, cleanup)
 
 
 if __name__ == "__main__":

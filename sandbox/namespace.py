@@ -30,8 +30,12 @@ class Namespace:
     async def kubectl(self, *arguments: str, stdin: str = "") -> str:
         return await self.cluster.run("kubectl", "-n", self.name, *arguments, stdin=stdin)
 
-    async def token(self, account: str = "default", audience: str | None = "pulsegate") -> str:
-        spec = {"audiences": [audience] if audience else [], "expirationSeconds": 86400}
+    async def token(
+        self, account: str = "default", audience: str | None = "pulsegate", pod: str | None = None
+    ) -> str:
+        spec: Json = {"audiences": [audience] if audience else [], "expirationSeconds": 86400}
+        if pod:
+            spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Pod", "name": pod}
         path = f"{self.core}/serviceaccounts/{account}/token"
         return str((await self.cluster.call("POST", path, {"spec": spec}))["status"]["token"])
 
@@ -88,6 +92,7 @@ class Namespace:
         self, name: str, ip: str = "203.0.113.10", *, gated: bool = True, ready: bool = True
     ) -> None:
         spec = {
+            "serviceAccountName": "default",
             "containers": [{"name": "app", "image": "app"}],
             "readinessGates": [{"conditionType": GATE}] if gated else [],
             # A pod on a node terminates gracefully. One on none is deleted at once.

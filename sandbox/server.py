@@ -57,6 +57,14 @@ class Pulsegate(Process):
             raise TimeoutError(f"pulsegate is not ready:\n{self.log[-3000:]}") from None
 
 
+def start_agent(
+    folder: Path, url: str, namespace: str, name: str, *flags: str, **env: str
+) -> Process:
+    command = [sys.executable, "-m", "pulsegate", "agent", f"--server={url}", "--service=orders"]
+    command += [f"--namespace={namespace}", f"--name={name}", *flags]
+    return Process(command, folder / f"agent-{secrets.token_hex(4)}.log", env)
+
+
 async def install_crds(cluster: Cluster) -> None:
     await cluster.run("kubectl", "apply", "-f", ROOT / "crds")
     await cluster.run("kubectl", "wait", "--for=condition=Established", "-f", ROOT / "crds")

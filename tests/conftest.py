@@ -7,7 +7,7 @@ from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
 from sandbox.server import Pulsegate, install_chart, install_crds
 
-pytest.register_assert_rewrite("tests.cluster.support")
+pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +64,9 @@ async def standalone(tmp_path, supervise):
     server = supervise(Pulsegate(tmp_path, ["--standalone"]))
     await server.ready()
     return server
+
+
+@pytest.fixture
+async def api(standalone):
+    async with Fleet(standalone.url, "shop") as fleet:
+        yield fleet

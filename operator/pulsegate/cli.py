@@ -28,6 +28,19 @@ def _serve(arguments: list[str]) -> None:
     uvloop.run(serve(settings))
 
 
+def _agent(arguments: list[str]) -> None:
+    import asyncio
+
+    from pulsegate.agent.run import run
+    from pulsegate.agent.settings import AgentSettings
+
+    if any(argument.partition("=")[0] == "--password" for argument in arguments):
+        raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
+    settings = _read(AgentSettings, arguments)
+    _log_from(settings.log_level)
+    asyncio.run(run(settings))
+
+
 def _crds(arguments: list[str]) -> None:
     argparse.ArgumentParser("pulsegate crds", description="Print the CRDs.").parse_args(arguments)
 
@@ -48,7 +61,7 @@ def _log_from(level: str) -> None:
     logging.getLogger("pulsegate").setLevel(level.upper())
 
 
-COMMANDS = {"serve": _serve, "crds": _crds}
+COMMANDS = {"serve": _serve, "agent": _agent, "crds": _crds}
 
 
 def main() -> None:

@@ -2,49 +2,25 @@
 
 import os
 from ipaddress import ip_address
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, Field, model_validator
+from pydantic_settings import SettingsConfigDict
 
-from pulsegate.registry.spec import DNS_LABEL
+from pulsegate.environment import POD_NAMESPACE_FILE, Flags, LogLevel, NotAServiceLink, Several
+from pulsegate.registry.spec import Label
 
-POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-
-
-def _split(value: Any) -> Any:
-    """A variable holds `a,b`. Repeated flags arrive as the text of a JSON list."""
-    if isinstance(value, str):
-        return [word for part in value.split(",") if (word := part.strip('[]" \r\n'))]
-    return value
+Namespaces = Annotated[Several[Label], AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
 
-Namespaces = Annotated[
-    list[Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")]],
-    NoDecode,
-    BeforeValidator(_split),
-    AfterValidator(lambda names: list(dict.fromkeys(names))),
-]
-LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
-
-
-class Settings(BaseSettings):
+class Settings(Flags):
     """Run the operator. Each flag is also a variable: --port is PULSEGATE_PORT."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="PULSEGATE_",
-        env_ignore_empty=True,
-        use_attribute_docstrings=True,
-        cli_prog_name="pulsegate serve",
-        cli_kebab_case=True,
-        cli_implicit_flags="toggle",
-        cli_hide_none_type=True,
-    )
+    model_config = SettingsConfigDict(cli_prog_name="pulsegate serve")
 
     host: str | None = None
     """The address to listen on: all of them by default, and loopback with --standalone."""
-    port: int = Field(8761, ge=1, le=65535)
+    port: Annotated[int, Field(ge=1, le=65535), NotAServiceLink] = 8761
     """The port to listen on."""
     namespace: Namespaces = []
     """A namespace to serve; repeat it for several. With none, all are served."""

@@ -17,12 +17,6 @@ from sandbox.process import until
 from sandbox.server import Pulsegate
 
 
-@pytest.fixture
-async def api(standalone):
-    async with Fleet(standalone.url, "shop") as fleet:
-        yield fleet
-
-
 async def line(stream):
     return json.loads(await asyncio.wait_for(stream.content.readline(), 30))
 
@@ -56,6 +50,16 @@ async def test_discovery_follows_each_change(api):
     assert await api.discover() == {"a", "b"}
     await api.register("a", service="pay")
     assert (await api.discover(), await api.discover("pay")) == ({"b"}, {"a"})
+
+
+async def test_an_older_record_never_replaces_a_newer_one(api):
+    await api.register("a", revision=20, state="Down")
+    answer = await api.register("a", revision=19)
+    assert (answer.body["revision"], answer.body["ready"]) == (20, False)
+    for revision, status in [(19, 200), (20, 200), (21, 404), ("x", 400)]:
+        answer = await api.call("PUT", f"/instances/a/heartbeat?revision={revision}")
+        assert answer.status == status
+    assert (await api.register("a", revision=21)).body["ready"]
 
 
 async def test_a_watch_gives_a_snapshot_and_then_what_changed(api):

@@ -15,7 +15,7 @@ from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.server import CHART, Pulsegate, install_chart
-from tests.cluster.support import HEALTHY, LASTING, becomes, gate, standing
+from tests.support import HEALTHY, LASTING, becomes, gate, standing
 
 
 async def render(cluster, *flags):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from pulsegate.registry.spec import InstanceSpec
 from sandbox import ROOT
-from tests.cluster.support import LASTING, becomes
+from tests.support import LASTING, becomes
 
 GOOD = [
     {},

@@ -4,7 +4,7 @@ from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.server import Pulsegate, install_chart
-from tests.cluster.support import LASTING, becomes, writes
+from tests.support import LASTING, becomes, writes
 
 ROUTES = [
     ("PUT", "/instances/a"),

@@ -9,7 +9,7 @@ from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
 from sandbox.process import Process, until
 from sandbox.server import Pulsegate, install_chart
-from tests.cluster.support import (
+from tests.support import (
     BRISK,
     HEALTHY,
     LASTING,

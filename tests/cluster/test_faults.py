@@ -10,7 +10,7 @@ import pytest
 from sandbox.fleet import Fleet
 from sandbox.process import until
 from sandbox.server import Pulsegate
-from tests.cluster.support import (
+from tests.support import (
     BRISK,
     HEALTHY,
     LASTING,

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sandbox.process import until
-from tests.cluster.support import BRISK, OPEN, becomes, gate, stays, writes
+from tests.support import BRISK, OPEN, becomes, gate, stays, writes
 
 NAMES = [f"i{number}" for number in range(40)]
 CUT, REST = NAMES[:20], NAMES[20:]

@@ -123,6 +123,13 @@ def test_a_registration_renews_a_declared_instance_and_gives_only_its_state(worl
     assert world.register("a").ready
 
 
+def test_an_older_report_does_not_replace_a_declared_instances_newer_one(world):
+    world.declare("a")
+    world.register("a", state="Down", revision=2)
+    assert not world.register("a", revision=1).ready
+    assert world.registry.beat(key("a"), revision=3) is None
+
+
 def test_what_a_declared_instance_reported_outlasts_silence_but_not_a_deregistration(world):
     world.declare("a")
     world.register("a", state="Down")

@@ -9,7 +9,7 @@ from sandbox import ROOT
 from sandbox.fleet import Fleet
 from sandbox.process import Process, free_port, until
 from sandbox.server import install_chart
-from tests.cluster.support import HEALTHY, LASTING, becomes, standing
+from tests.support import HEALTHY, LASTING, becomes, standing
 
 # /var/run links here.
 ACCOUNT = "/run/secrets/kubernetes.io/serviceaccount"

@@ -174,6 +174,12 @@ spec:
                 minLength: 1
                 type: string
                 description: The id that the client knows itself by, if that is not the object's name.
+              revision:
+                maximum: 9007199254740992
+                minimum: 0
+                type: integer
+                description: When the client last changed this record, in milliseconds on its own clock.
+                  A registration with a lower revision renews the lease, but replaces nothing.
               override:
                 properties:
                   outOfService:

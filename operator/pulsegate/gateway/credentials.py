@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Collection
 
 from async_lru import alru_cache
 
+from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unauthenticated, Unavailable
 from pulsegate.registry.instance import Key
 
-AUDIENCE = "pulsegate"
 CREDENTIAL_LABEL = "pulsegate.dev/credential"
 
 RECHECK_PAUSE = 30.0

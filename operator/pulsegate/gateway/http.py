@@ -95,3 +95,13 @@ def query_flag(request: web.BaseRequest, name: str) -> bool:
     if word not in ("true", "1", "", "false", "0"):
         raise Invalid(f"{name}: must be true or false")
     return word not in ("false", "0")
+
+
+def query_number(request: web.BaseRequest, name: str) -> int | None:
+    url = request.rel_url
+    if not url.raw_query_string or name not in url.query:
+        return None
+    try:
+        return int(url.query[name])
+    except ValueError:
+        raise Invalid(f"{name}: must be a whole number") from None

@@ -6,8 +6,9 @@ import logging
 
 from aiolimiter import AsyncLimiter
 
+from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.credentials import AUDIENCE, CREDENTIAL_LABEL, Credentials, login_digest
+from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, login_digest
 from pulsegate.kube.api import SECRETS, TOKEN_REVIEWS, Api, ApiError, Json
 from pulsegate.kube.cache import Cache, key_of
 

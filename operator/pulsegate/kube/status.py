@@ -155,7 +155,16 @@ class InstanceStatus(Status):
             cause = NEEDS_NO_BEAT
         elif self.ready and (phase is Phase.EVICTED or self.ready.reason == cause.reason):
             cause = Cause(self.ready.reason, self.ready.message)
-        instance = Instance(key, spec, spec.lease.terms, phase, cause, None, self.reported_state)
+        instance = Instance(
+            key,
+            spec,
+            spec.lease.terms,
+            phase,
+            cause,
+            None,
+            self.reported_state,
+            None if declared else spec.revision,
+        )
         if (lease := self.lease) is None:
             return instance
         return instance._replace(

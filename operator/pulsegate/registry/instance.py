@@ -77,6 +77,8 @@ class Instance(NamedTuple):
     pod: Pod | None = None
     # What the client of a Declared instance said, as we never write its spec.
     reported_state: State | None = None
+    # That of the client's newest registration, for a Declared instance too.
+    revision: int | None = None
     # Wall times, for people.
     registration_time: float | None = None
     up_time: float | None = None

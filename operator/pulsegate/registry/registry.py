@@ -98,8 +98,8 @@ class Registry:
 
     # What clients say.
 
-    def beat(self, key: Key) -> Instance | None:
-        """Renew a lease. None tells the client to register again."""
+    def beat(self, key: Key, revision: int | None = None) -> Instance | None:
+        """Renew a lease. None tells the client to register again: we lack its latest record."""
         lease = self._table.leases.get(key)
         if lease is None:
             return None
@@ -110,13 +110,17 @@ class Registry:
         else:
             self._hear(lease, lease.instance)
         self.beats += 1
-        return lease.instance
+        return None if revision and revision > (lease.instance.revision or 0) else lease.instance
 
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
         """Create or replace a client's record. Under a Declared name, only its state is taken."""
         lease = self._table.leases.get(key)
+        if lease and _is_outdated(spec, lease.instance):
+            self._hear(lease, lease.instance)
+            return lease.instance
         if lease and lease.instance.declared:
-            self._hear(lease, lease.instance._replace(reported_state=spec.state))
+            reported = lease.instance._replace(reported_state=spec.state, revision=spec.revision)
+            self._hear(lease, reported)
             return lease.instance
         if lease and lease.instance.spec.lifecycle is not spec.lifecycle:
             raise Conflict(
@@ -135,10 +139,12 @@ class Registry:
         if lease := self._table.leases.get(key):
             if override := lease.instance.spec.override:
                 spec = spec.model_copy(update={"override": override})
-            self._hear(lease, lease.instance._replace(spec=spec, pod=pod))
+            self._hear(lease, lease.instance._replace(spec=spec, pod=pod, revision=spec.revision))
             return lease.instance
 
-        instance = Instance(key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD, pod)
+        instance = Instance(
+            key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD, pod, revision=spec.revision
+        )
         lease = Lease(instance, self.clock.now())
         by_endpoint = self._table.by_endpoint
         if predecessor := by_endpoint.newest(by_endpoint.group_of(instance)):
@@ -287,11 +293,12 @@ class Registry:
         return replaced
 
     def _evicted(self, instance: Instance, cause: Cause) -> Instance:
+        # Only a client that merely fell silent may beat again without repeating what it said.
+        if cause != LAPSED:
+            instance = instance._replace(reported_state=None, revision=None)
         return instance._replace(
             phase=Phase.EVICTED,
             cause=cause,
-            # A client that only fell silent may beat again without repeating what it said.
-            reported_state=instance.reported_state if cause == LAPSED else None,
             eviction_time=instance.eviction_time or self.clock.wall(),
         )
 
@@ -324,6 +331,10 @@ class Registry:
         change = Change(self.sequence, before, after, removed, began, ended)
         for listener in self._listeners:
             listener(change)
+
+
+def _is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
+    return spec.revision is not None and spec.revision < (instance.revision or 0)
 
 
 def _terms_in_force(instance: Instance, spec: InstanceSpec) -> Terms:

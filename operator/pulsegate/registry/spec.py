@@ -79,6 +79,8 @@ def _canonical_ip(text: str) -> str:
     return str(address.ipv4_mapped or address)
 
 
+Label = Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")]
+Name = Annotated[str, Field(max_length=253, pattern=f"^{DNS_NAME}$")]
 Address = Annotated[
     str,
     Field(max_length=45, json_schema_extra=cel(("isIP(self)", NOT_AN_IP))),
@@ -93,14 +95,14 @@ REPEATED_PORT_NAME = "two ports have the same name"
 
 
 class Port(Model):
-    name: Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")] | None = None
+    name: Label | None = None
     """What callers know this port by, such as http."""
     port: int = Field(ge=1, le=65535)
     """The port number."""
 
 
 class PodRef(Model):
-    name: str = Field(max_length=253, pattern=f"^{DNS_NAME}$")
+    name: Name
     """The name of a pod in the same namespace."""
     uid: Annotated[str, Field(max_length=64, pattern=ONE_LINE)] | None = None
     """Ties the instance to this very pod, and not to a later one of the same name."""
@@ -211,6 +213,9 @@ class InstanceSpec(Model):
     """What the instance says of itself. Only Up, the default, is handed to callers."""
     instance_id: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
     """The id that the client knows itself by, if that is not the object's name."""
+    revision: Annotated[int, Field(ge=0, le=2**53)] | None = None
+    """When the client last changed this record, in milliseconds on its own clock. A registration
+    with a lower revision renews the lease, but replaces nothing."""
     override: Override | None = None
     """An administrator's word. No registration changes it."""
     lifecycle: Lifecycle = Field(

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
 from pulsegate.gateway.gateway import Gateway, check_name
-from pulsegate.gateway.http import JSON, Route, json_response, query_flag, read_body
+from pulsegate.gateway.http import JSON, Route, json_response, query_flag, query_number, read_body
 from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.native import openapi
 from pulsegate.protocols.native.directory import Directory
@@ -45,10 +45,11 @@ class NativeApi:
     async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
         key = Key(namespace, name)
-        instance = self._registry.beat(key)
-        if instance is None:
-            raise _unknown(key)
-        return _renewal(instance.terms.interval)
+        if instance := self._registry.beat(key, query_number(request, "revision")):
+            return _renewal(instance.terms.interval)
+        if self._registry.get(key):
+            raise NotFound(f"the record of {key} is out of date: register again")
+        raise _unknown(key)
 
     async def _register(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)

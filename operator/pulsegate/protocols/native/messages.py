@@ -47,6 +47,8 @@ class Standing(Renewal):
     """Whether callers get this instance."""
     reason: str
     message: str
+    revision: int | None
+    """That of the record in force. If it is higher than the one sent, that was not taken."""
 
     @classmethod
     def of(cls, instance: Instance) -> Self:
@@ -58,6 +60,7 @@ class Standing(Renewal):
             ready=ready,
             reason=cause.reason,
             message=cause.message,
+            revision=instance.revision,
         )
 
 
@@ -70,6 +73,11 @@ class Endpoint(Model):
     ports: tuple[Port, ...]
     weight: Number
     metadata: dict[str, str]
+
+    @property
+    def port(self) -> int | None:
+        """The main port."""
+        return self.ports[0].port if self.ports else None
 
     @classmethod
     def of(cls, instance: Instance) -> Self:

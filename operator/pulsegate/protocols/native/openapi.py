@@ -72,7 +72,17 @@ def document() -> dict[str, Any]:
             HEARTBEAT: {
                 "parameters": [namespace, name],
                 "put": _operation(
-                    "heartbeat", "Renew a lease. On 404, register again.", _content(Renewal)
+                    "heartbeat",
+                    "Renew a lease. On 404, register again.",
+                    _content(Renewal),
+                    parameters=[
+                        {
+                            "name": "revision",
+                            "in": "query",
+                            "description": "The client's. If ours is older, the answer is 404.",
+                            "schema": {"type": "integer"},
+                        }
+                    ],
                 ),
             },
             INSTANCE: {

@@ -1,0 +1,1 @@
+"""`pulsegate agent`: the client library, for programs that cannot use it."""
