@@ -26,6 +26,7 @@ lint: $(INSTALLED) ## Check style, types and layers
 bench: $(TOOLS) ## Measure CPU per request (needs wrk), then delays and load on the API server
 	$(BIN)/python -m benchmarks.own_api
 	$(BIN)/python -m benchmarks.control_plane
+	$(BIN)/python -m benchmarks.client
 
 generate: $(INSTALLED) ## Write the CRDs and the OpenAPI document from the models
 	$(BIN)/python -m sandbox.generate

@@ -25,14 +25,15 @@ class Stage(NamedTuple):
 
     async def grow(self, numbers: range) -> None:
         for number in numbers:
+            self.fleet.headers[f"i{number}"] = {"Authorization": f"Bearer {await self.ns.token()}"}
             await self.fleet.join(f"i{number}", TERMS.interval)
         await self.ns.all_healthy(numbers.stop)
 
-    def writes(self) -> int:
+    def calls(self, resource: str) -> int:
         resources = (
             write["objectRef"]["resource"] for write in self.ns.cluster.writes(self.ns.name)
         )
-        return sum(resource == "serviceinstances" for resource in resources)
+        return sum(written == resource for written in resources)
 
 
 @contextlib.asynccontextmanager
@@ -141,12 +142,14 @@ async def restart(stage: Stage, size: int) -> str:
 
 async def at_rest(stage: Stage) -> str:
     await asyncio.sleep(5)
-    writes, cpu, started = stage.writes(), stage.server.cpu_seconds, time.monotonic()
+    writes, reviews = stage.calls("serviceinstances"), stage.calls("tokenreviews")
+    cpu, started = stage.server.cpu_seconds, time.monotonic()
     await asyncio.sleep(60)
     cpu, seconds = stage.server.cpu_seconds - cpu, time.monotonic() - started
     return (
-        f"{(stage.writes() - writes) / seconds:.2f} writes/s; {cpu / seconds:.0%} of a core; "
-        f"{stage.server.megabytes:.0f} MB"
+        f"{(stage.calls('serviceinstances') - writes) / seconds:.1f} writes/s; "
+        f"{(stage.calls('tokenreviews') - reviews) / seconds:.1f} token reviews/s; "
+        f"{cpu / seconds:.0%} of a core; {stage.server.megabytes:.0f} MB"
     )
 
 

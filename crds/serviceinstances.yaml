@@ -232,6 +232,10 @@ spec:
               address:
                 type: string
                 description: 'The IP address that callers get: the spec''s, or else the pod''s.'
+              podUid:
+                type: string
+                description: The pod that this status is about. A later one of the same name must beat
+                  for itself.
               reportedState:
                 enum:
                 - Up
@@ -247,7 +251,7 @@ spec:
                     format: date-time
                     type: string
                     description: A recent heartbeat. It is sampled within a write budget, so in a large
-                      fleet it lags; the phase does not.
+                      fleet it lags.
                   intervalSeconds:
                     description: The interval in force.
                     type: number

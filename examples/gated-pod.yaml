@@ -4,6 +4,8 @@ kind: ServiceInstance
 metadata:
   name: worker
 spec:
+  # The default. Written out, it makes an apply fail if a client has registered this name first.
+  lifecycle: Declared
   service: worker
   podRef: {name: worker}
 ---

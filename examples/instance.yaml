@@ -4,6 +4,8 @@ kind: ServiceInstance
 metadata:
   name: orders-1
 spec:
+  # The default. Written out, it makes an apply fail if a client has registered this name first.
+  lifecycle: Declared
   service: orders
   address: 203.0.113.10
   ports:

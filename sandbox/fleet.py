@@ -22,6 +22,8 @@ class Fleet:
         self._beating: dict[str, asyncio.Task[None]] = {}
         # When each instance's last beat was accepted, on the monotonic clock.
         self.last_beat: dict[str, float] = {}
+        # For instances that have a credential of their own.
+        self.headers: dict[str, dict[str, str]] = {}
         # Who was told that the registry does not know them.
         self.forgotten: list[str] = []
 
@@ -76,7 +78,7 @@ class Fleet:
             await asyncio.sleep(interval)
 
     async def _renew(self, name: str, path: str, **options: Any) -> Answer:
-        answer = await self.call("PUT", path, **options)
+        answer = await self.call("PUT", path, headers=self.headers.get(name), **options)
         if answer.status == 200:
             self.last_beat[name] = time.monotonic()
         return answer

@@ -32,7 +32,7 @@ async def serve(settings: Settings) -> None:
     native = NativeApi(Gateway(registry, store, settings.namespace))
     router = Router([*native.routes(), *Operations(registry, store).routes()])
 
-    runner = web.ServerRunner(web.Server(router.handle, access_log=None), shutdown_timeout=1)
+    runner = web.ServerRunner(router.server(), shutdown_timeout=1)
     await runner.setup()
     try:
         await _listen(runner, settings)

@@ -29,8 +29,10 @@ def test_a_mistake_gets_one_line(flags, cause):
     assert cause in line
 
 
-def test_without_a_cluster_it_points_to_standalone():
-    done = pulsegate("serve")
+@pytest.mark.parametrize("kubeconfig", ["", "a: [", "{}"])
+def test_without_a_cluster_it_points_to_standalone(tmp_path, kubeconfig):
+    (tmp_path / "config").write_text(kubeconfig)
+    done = pulsegate("serve", KUBECONFIG=str(tmp_path / "config"))
     assert done.returncode == 1
     assert "--standalone" in done.stderr.splitlines()[-1]
 

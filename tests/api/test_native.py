@@ -88,15 +88,20 @@ async def test_input_as_people_write_it(api):
         "weight": "2",
         "state": "UP",
         "lifecycle": "ephemeral",
-        "metadata": {"version": 2},
-        "lease": None,
+        "metadata": {"version": 2, "canary": True, "note": ""},
+        "lease": {"intervalSeconds": None},
+        "podRef": {"name": "", "uid": ""},
+        "override": {},
     }
     text = "\ufeff" + json.dumps(body, indent=2).replace("\n", "\r\n")
     assert (await api.call("PUT", "//instances/a/", data=text.encode())).status == 200
     assert (await api.call("PUT", "/instances/a/heartbeat/", data="{}")).status == 200
     (found,) = (await api.call("GET", "/services/Orders/?watch=False")).body["instances"]
     assert (found["address"], found["ports"][0]["port"]) == ("2001:db8::1", 8080)
-    assert (found["weight"], found["metadata"]) == (2, {"version": "2"})
+    assert (found["weight"], found["metadata"]) == (
+        2,
+        {"version": "2", "canary": "true", "note": ""},
+    )
 
 
 async def test_a_service_name_is_any_line_of_text(api):
@@ -146,6 +151,8 @@ async def test_bad_input_gets_a_4xx_that_names_the_cause_and_loses_nothing(api):
         ("a", body(address="orders.example"), 400, "goes in hostName"),
         ("a", body(ports=[{"port": 0}]), 400, "ports.0.port"),
         ("a", body(service="a\nb"), 400, "service: must be one line"),
+        ("a", body(metadata={"v": 1.10}), 400, "metadata.v: must be in quotes"),
+        ("a", gzipped(b"not gzip"), 400, "Content-Encoding"),
         ("a", body(lifecycle="Declared"), 400, "kubectl apply"),
         ("a", body(lifecycle="Persistent"), 409, "deregister it first"),
         ("a", body(override={"outOfService": True}), 409, "kubectl -n shop patch"),
@@ -168,6 +175,14 @@ async def test_bad_input_gets_a_4xx_that_names_the_cause_and_loses_nothing(api):
     )
     assert (await api.call("GET", "/services/orders?watch=maybe")).status == 400
     assert await api.discover() == {"a"}
+
+
+async def test_malformed_http_is_refused_and_not_logged(standalone):
+    reader, writer = await asyncio.open_connection("127.0.0.1", standalone.port)
+    writer.write(b"GET /healthz HTTP/1.1\r\nAuthorization: Bearer hunter2\n\r\n\r\n")
+    assert b" 400 " in await reader.readline()
+    writer.close()
+    assert "hunter2" not in standalone.log
 
 
 async def test_a_namespace_that_is_not_served_or_not_legal(tmp_path, supervise):

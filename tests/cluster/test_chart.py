@@ -51,6 +51,7 @@ async def test_it_grants_exactly_what_the_operator_needs(cluster, monkeypatch, f
 async def test_it_lints_renders_the_same_twice_and_refuses_unknown_values(cluster):
     await cluster.run("helm", "lint", "--strict", CHART)
     assert await render(cluster) == await render(cluster)
+    assert "pulsegate:1234567" in str(await render(cluster, "--set=image.tag=1234567"))
     for mistake in ("anonymus=true", "image.tagg=1", "namespaces={Shop}", "refreshRate=0"):
         with pytest.raises(RuntimeError, match="schema"):
             await render(cluster, f"--set={mistake}")

@@ -154,12 +154,17 @@ async def test_an_override_outlasts_registration_and_restart_but_not_leaving(ns,
     assert "override" not in (await ns.instance("a"))["spec"]
 
 
-async def test_the_watch_does_not_undo_a_registration(ns, fleet):
+async def test_the_watch_does_not_undo_a_registration(ns, operator, fleet):
     await fleet.register("a", lease=LASTING, weight=2)
     await becomes(standing(ns, "a"), HEALTHY)
     await ns.edit("a", weight=9, service="other")
     await becomes(field(ns, "a", "spec", "weight"), 2)
     assert await fleet.discover() == {"a"}
+    assert operator.log.count("is put back") == 1
+    for weight in range(3, 30):
+        await fleet.register("a", lease=LASTING, weight=weight)
+    await becomes(field(ns, "a", "spec", "weight"), 29)
+    assert operator.log.count("is put back") == 1
 
 
 async def test_a_name_that_comes_and_goes_quickly_ends_as_it_was_left(ns, fleet):

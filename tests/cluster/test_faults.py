@@ -15,6 +15,7 @@ from tests.support import (
     HEALTHY,
     LASTING,
     OPEN,
+    PENDING,
     becomes,
     gate,
     standing,
@@ -46,6 +47,21 @@ async def test_a_restart_rewrites_nothing_and_catches_up_on_pods(ns, operator, f
     await asyncio.sleep(1)
     since = writes(ns, "serviceinstances", "pods")[before:]
     assert [(write["verb"], write["objectRef"]["name"]) for write in since] == [("delete", "goes")]
+
+
+async def test_a_pod_that_was_replaced_during_a_restart_must_beat_for_itself(ns, operator, fleet):
+    await ns.add_pod("pod")
+    await ns.declare("a", podRef={"name": "pod"}, lease=LASTING)
+    await becomes(standing(ns, "a"), PENDING)
+    await fleet.beat("a")
+    await becomes(standing(ns, "a"), HEALTHY)
+    operator.stop()
+    await ns.delete_pod("pod")
+    await ns.add_pod("pod")
+    operator.start()
+    await becomes(gate(ns, "pod"), ("False", "PodGone"))
+    await fleet.beat("a")
+    await becomes(gate(ns, "pod"), OPEN)
 
 
 @pytest.mark.parametrize("values", [{"writeRate": 1000}])
@@ -119,7 +135,9 @@ async def test_without_the_api_server_all_goes_on_but_judging_and_storing(ns, op
     await fleet.join("alive", 0.5, lease=BRISK)
     await fleet.join("dies", 0.5, lease=BRISK)
     await fleet.register("leaves", lease=LASTING)
-    await becomes(ns.phases, dict.fromkeys(["alive", "dies", "leaves"], "Healthy"))
+    await fleet.register("kept", service="db", lifecycle="Persistent")
+    await becomes(ns.phases, dict.fromkeys(["alive", "dies", "leaves", "kept"], "Healthy"))
+    kept = await ns.instance("kept")
 
     ns.cluster.apiserver.freeze()
     try:
@@ -129,13 +147,15 @@ async def test_without_the_api_server_all_goes_on_but_judging_and_storing(ns, op
         assert (await fleet.deregister("brief")).status == 204
         assert (await fleet.deregister("leaves")).status == 204
         await asyncio.sleep(8)
+        assert (await fleet.deregister("kept")).status == 503
         fleet.silence("dies")
         await stays(fleet.discover, {"alive", "dies", "new"}, 5)
         assert await operator.readiness() == "ok"
     finally:
         ns.cluster.apiserver.thaw()
 
-    await becomes(ns.phases, {"alive": "Healthy", "new": "Healthy"})
+    await becomes(ns.phases, dict.fromkeys(["alive", "new", "kept"], "Healthy"))
+    assert await ns.instance("kept") == kept
     await stays(fleet.discover, {"alive", "new"}, 2)
 
 

@@ -130,6 +130,7 @@ def test_preservation_excuses_neither_a_dying_pod_nor_a_lost_node(world):
         ("same", {}),
         ("life{}", {"podRef": {"name": "pod"}}),
         ("life{}", {"address": "203.0.113.1", "ports": [{"port": 80}]}),
+        ("life{}", {"hostName": "worker.example"}),
     ],
 )
 def test_one_client_that_keeps_crashing_is_never_a_crowd(world, life, name, fields):

@@ -1,7 +1,8 @@
 """The door to the registry: who may come in, and what must be stored before they are answered."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from aiohttp import web
 
@@ -9,7 +10,9 @@ from pulsegate.errors import Forbidden, Invalid, NotFound, Unavailable
 from pulsegate.gateway.store import Store
 from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.registry import Registry
-from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec
+from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec, Lifecycle
+
+T = TypeVar("T")
 
 _NAMESPACE = re.compile(DNS_LABEL)
 _NAME = re.compile(DNS_NAME)
@@ -41,21 +44,20 @@ class Gateway:
     async def register(self, key: Key, spec: InstanceSpec) -> Instance:
         if key.namespace not in self.registry.namespaces:
             await self._store.open_namespace(key.namespace)
-        before = self.registry.get(key)
-        after = self.registry.register(key, spec)
-        if after.persistent:
-            await self._store_or_undo(key, before)
-        return after
+        if spec.lifecycle is Lifecycle.PERSISTENT:
+            return await self._durably(key, lambda: self.registry.register(key, spec))
+        return self.registry.register(key, spec)
 
     async def deregister(self, key: Key) -> bool:
-        before = self.registry.get(key)
-        found = self.registry.deregister(key)
-        if before and before.persistent:
-            await self._store_or_undo(key, before)
-        return found
+        if (instance := self.registry.get(key)) and instance.persistent:
+            return await self._durably(key, lambda: self.registry.deregister(key))
+        return self.registry.deregister(key)
 
-    async def _store_or_undo(self, key: Key, before: Instance | None) -> None:
-        """For changes that no heartbeat would repair if they were lost."""
+    async def _durably(self, key: Key, command: Callable[[], T]) -> T:
+        """For a change that no heartbeat would repair: it is stored, or undone and refused."""
+        self._store.check_writable()
+        before = self.registry.get(key)
+        result = command()
         after = self.registry.get(key)
         try:
             await self._store.flush(key)
@@ -66,6 +68,7 @@ class Gateway:
                 else:
                     self.registry.deregister(key)
             raise
+        return result
 
 
 def check_name(name: str) -> None:

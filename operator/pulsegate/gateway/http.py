@@ -1,5 +1,6 @@
 """Routes and bodies for aiohttp's low-level server, which spares a beat the cost of a framework."""
 
+import logging
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from urllib.parse import unquote
 
 import orjson
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from pulsegate.errors import Invalid, Refusal, TooLarge
 
@@ -39,6 +41,11 @@ class Router:
             pattern = re.compile("/++".join(parts) + "/*+")
             self._routes.setdefault(method, []).append((pattern, handler))
 
+    def server(self) -> web.Server:
+        log = logging.getLogger(__name__)
+        log.addFilter(_is_our_fault)
+        return web.Server(self.handle, access_log=None, logger=log)
+
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path
         for pattern, handler in self._routes.get(request.method, ()):
@@ -61,6 +68,12 @@ class Router:
         response = error_response(405, f"this route takes {allowed}")
         response.headers["Allow"] = allowed
         return response
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Malformed HTTP gets its 400. aiohttp would also log it, with any credential that it held."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 def json_response(document: object, status: int = 200) -> web.Response:

@@ -30,6 +30,9 @@ class Store:
     async def open_namespace(self, namespace: str) -> None:
         """Prepare for a namespace's first instance, or refuse if it can hold none."""
 
+    def check_writable(self) -> None:
+        """Raise Unavailable if it is already known that `flush` would."""
+
     async def flush(self, key: Key) -> None:
         """Return once the instance is stored as it now is, or raise Unavailable."""
 

@@ -87,9 +87,10 @@ class Api:
                 config.load_incluster_config(client_configuration=configuration)
             else:
                 await config.load_kube_config(client_configuration=configuration)
-        except (config.ConfigException, OSError) as error:
+        except Exception as error:  # A broken kubeconfig raises all kinds.
+            cause = " ".join(str(error).split())
             raise Fatal(
-                f"found no cluster ({error}): set KUBECONFIG, or run without one with --standalone"
+                f"found no cluster ({cause}): set KUBECONFIG, or run without one with --standalone"
             ) from None
         return cls(ApiClient(configuration))
 

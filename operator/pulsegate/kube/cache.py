@@ -51,10 +51,12 @@ class Cache(Generic[T]):
         metadata = body["metadata"]
         key, uid, version = key_of(body), metadata["uid"], int(metadata["resourceVersion"])
         known = self._entries.get(key)
-        if version <= self._deleted.get(uid, 0) or (known and version < known.version):
+        if version <= self._deleted.get(uid, 0):
             return
         if deleted:
             self._deleted[uid] = version
+        if known and version < known.version:
+            return
         if known and (deleted or known.uid != uid):
             self._drop(key, version)
             known = None

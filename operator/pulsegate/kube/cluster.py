@@ -25,6 +25,8 @@ from pulsegate.settings import Settings
 log = logging.getLogger(__name__)
 
 PREFLIGHT_PERIOD = 2.0
+# A quota or an admission policy denies us too, again and again, with every right in place.
+FALSE_ALARM_PAUSE = 30.0
 DRAIN_TIMEOUT = 5.0
 
 
@@ -84,9 +86,11 @@ class Cluster(Store):
         if self._leadership.holds():
             await self._registries.check_namespace(namespace)
 
-    async def flush(self, key: Key) -> None:
+    def check_writable(self) -> None:
         if not self._leadership.holds():
-            raise Unavailable(f"{key} cannot be stored while the API server is away: try again")
+            raise Unavailable("this cannot be stored while the API server is away: try again")
+
+    async def flush(self, key: Key) -> None:
         await self._instances.flush(key)
 
     async def drain(self) -> None:
@@ -125,4 +129,4 @@ class Cluster(Store):
                 if lack and lack != self._lack:
                     log.warning("not ready: %s", lack)
                 self._lack = lack
-            await asyncio.sleep(PREFLIGHT_PERIOD)
+            await asyncio.sleep(PREFLIGHT_PERIOD if self._lack else FALSE_ALARM_PAUSE)

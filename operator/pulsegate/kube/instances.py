@@ -5,6 +5,7 @@ only its override and its own deletion.
 """
 
 import asyncio
+import logging
 from functools import partial
 
 from pulsegate.errors import Unavailable
@@ -18,9 +19,16 @@ from pulsegate.registry.instance import DELETED, DEREGISTERED, Cause, Change, Ke
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
+log = logging.getLogger(__name__)
+
 InstanceObject = Object[InstanceSpec, InstanceStatus]
 
 FLUSH_TIMEOUT = 4.0
+EDIT_UNDONE = Cause(
+    "EditUndone",
+    "A client registered this instance, so an edit to anything but spec.override is put back. "
+    "To declare it, delete it and apply it while the client is stopped",
+)
 
 
 class Instances:
@@ -33,6 +41,8 @@ class Instances:
         self._tombstones: set[Key] = set()
         # Names with a create that has had no answer: it may yet turn out to have been stored.
         self._unanswered: set[Key] = set()
+        # The last update of each spec, to tell our own edits from those of others.
+        self._sent: dict[Key, InstanceSpec] = {}
         self._refreshing: set[Key] = set()
 
     def load(self) -> None:
@@ -47,7 +57,7 @@ class Instances:
             # A little over the period, so that jitter puts no extra write into a second.
             await asyncio.sleep(1.02 / rate)
             # While other writes keep the writer busy, refreshes must not pile up into a burst.
-            if renewed and len(self._refreshing) < rate:
+            if renewed and self._writer.queued(Priority.REFRESH) < rate:
                 key, _ = renewed.popitem(last=False)
                 self._refreshing.add(key)
                 self._writer.mark(self._plan, key, Priority.REFRESH)
@@ -59,6 +69,9 @@ class Instances:
                 while not self._is_stored(key):
                     await asyncio.sleep(0.01)
         except TimeoutError:
+            if self._registry.get(key) is None:
+                # The deregistration is refused, so its delete must not follow later.
+                self._tombstones.discard(key)
             raise Unavailable(f"{key} could not be stored in Kubernetes: try again") from None
 
     def _is_stored(self, key: Key) -> bool:
@@ -71,6 +84,7 @@ class Instances:
 
     def _on_object(self, key: Key, old: InstanceObject | None, new: InstanceObject | None) -> None:
         if new is None or new.deleting:
+            self._sent.pop(key, None)
             if key in self._tombstones:
                 self._tombstones.remove(key)
             elif old and not old.deleting:
@@ -99,8 +113,12 @@ class Instances:
             self._registry.declare(key, spec)
         elif spec.lifecycle is not instance.spec.lifecycle:
             self._tombstones.add(key)
-        elif spec.override != (old.override if old else None):
-            self._registry.set_override(key, spec.override)
+        else:
+            if spec.override != (old.override if old else None):
+                self._registry.set_override(key, spec.override)
+            if old and not any(_same_record(spec, x) for x in (old, self._sent.get(key, old))):
+                log.warning("%s: %s", key, EDIT_UNDONE.message)
+                self._events.warn(self.cache, key, EDIT_UNDONE)
 
     # From the registry to the cluster.
 
@@ -151,6 +169,7 @@ class Instances:
         elif instance is None:
             return None
         elif not instance.declared and instance.spec != spec:
+            self._sent[key] = instance.spec
             return partial(self.cache.replace, key, stored, "spec", instance.spec.as_json())
         else:
             wanted = status.showing(instance, generation)
@@ -169,6 +188,10 @@ class Instances:
         if self.cache.get(key) is None:
             self._tombstones.discard(key)
             self._unanswered.discard(key)
+
+
+def _same_record(one: InstanceSpec, other: InstanceSpec) -> bool:
+    return one.model_copy(update={"override": other.override}) == other
 
 
 def _registered_spec(stored: InstanceObject | None) -> InstanceSpec | None:

@@ -76,6 +76,7 @@ async def find_problem(api: Api, settings: Settings) -> str | None:
         more = f" and {len(missing) - 6} more" if len(missing) > 6 else ""
         return (
             f"pulsegate's account lacks the right to {', '.join(missing[:6])}{more}: "
-            "run `helm upgrade` with rbac.create=true, or add it to the account's Role"
+            "run `helm upgrade` with rbac.create=true, add it to the account's Role, "
+            "or stop serving a namespace that has been deleted"
         )
     return None

@@ -17,6 +17,7 @@ from pulsegate.registry.instance import (
     Instance,
     Key,
     Phase,
+    Pod,
     Readiness,
 )
 from pulsegate.registry.registry import Headcount
@@ -62,8 +63,7 @@ class Condition(Status):
 
 class LeaseStatus(Status):
     last_renewal_time: AwareDatetime | None = None
-    """A recent heartbeat. It is sampled within a write budget, so in a large fleet it lags; the
-    phase does not."""
+    """A recent heartbeat. It is sampled within a write budget, so in a large fleet it lags."""
     interval_seconds: float
     """The interval in force."""
     timeout_seconds: float
@@ -97,6 +97,8 @@ class InstanceStatus(Status):
     Preserved: as silent, but kept because many others are too. Evicted: gone."""
     address: str | None = None
     """The IP address that callers get: the spec's, or else the pod's."""
+    pod_uid: str | None = None
+    """The pod that this status is about. A later one of the same name must beat for itself."""
     reported_state: State | None = None
     """What the client of a Declared instance last said of itself."""
     lease: LeaseStatus | None = None
@@ -117,6 +119,7 @@ class InstanceStatus(Status):
         return type(self)(
             phase=instance.phase,
             address=instance.address,
+            pod_uid=instance.pod.uid if instance.pod else None,
             reported_state=instance.reported_state,
             lease=LeaseStatus(
                 last_renewal_time=self.lease.last_renewal_time if self.lease else None,
@@ -155,13 +158,14 @@ class InstanceStatus(Status):
             cause = NEEDS_NO_BEAT
         elif self.ready and (phase is Phase.EVICTED or self.ready.reason == cause.reason):
             cause = Cause(self.ready.reason, self.ready.message)
+        pod_uid = self.pod_uid if self.phase or declared else spec.pod_ref and spec.pod_ref.uid
         instance = Instance(
             key,
             spec,
             spec.lease.terms,
             phase,
             cause,
-            None,
+            Pod(pod_uid) if pod_uid else None,
             self.reported_state,
             None if declared else spec.revision,
         )

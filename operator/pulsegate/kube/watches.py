@@ -19,7 +19,11 @@ log = logging.getLogger(__name__)
 # Its one warning is that it has no signals outside the main thread, which is as we want it.
 logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
 
-LONGEST_BACKOFF = 15
+# It would log each retry of an outage, which the Lease's renewal reports once.
+logging.getLogger("kopf._cogs.clients.watching").setLevel(logging.CRITICAL)
+
+# Short, because a deleted pod stays listed for as long as we do not watch.
+LONGEST_BACKOFF = 4
 
 
 class Watches:
@@ -85,6 +89,7 @@ class Watches:
         settings.posting.enabled = False
         settings.process.ultimate_exiting_timeout = None
         settings.queueing.idle_timeout = 0.1
+        settings.networking.error_backoffs = [0.5] * 20
         settings.watching.connect_timeout = 10
         settings.watching.reconnect_backoff = 0.5
         for cache in self._caches:

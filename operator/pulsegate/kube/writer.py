@@ -64,6 +64,9 @@ class Writer:
             self._queues[priority][job] = None
             self._marked.set()
 
+    def queued(self, priority: Priority) -> int:
+        return len(self._queues[priority])
+
     @property
     def idle(self) -> bool:
         return not self._waiting and not self._in_flight
@@ -100,24 +103,23 @@ class Writer:
         try:
             await write()
         except ApiError as error:
-            await self._back_off(job, priority, error)
-        else:
-            self._backoffs.pop(job, None)
-            # One write may call for another, as a create does for a status.
-            self.mark(*job, Priority.TRANSITION if priority is Priority.CREATE else priority)
-        finally:
             self._slots.release()
-            self._in_flight.remove(job)
-            if (again := self._waiting.pop(job, None)) is not None:
-                self.mark(*job, again)
+            # The job stays in flight meanwhile, so marking it again cannot cut the pause short.
+            await self._back_off(job, error)
+        else:
+            self._slots.release()
+            self._backoffs.pop(job, None)
+            priority = Priority.TRANSITION if priority is Priority.CREATE else priority
+        # One write may call for another, as a create does for a status.
+        self._in_flight.remove(job)
+        self.mark(*job, min(priority, self._waiting.pop(job, priority)))
 
-    async def _back_off(self, job: Job, priority: Priority, error: ApiError) -> None:
-        loop = asyncio.get_running_loop()
+    async def _back_off(self, job: Job, error: ApiError) -> None:
         if error.status == 429:
-            self._paused_until = loop.time() + (error.retry_after or 1)
-        backoff = self._backoffs.get(job, FIRST_BACKOFF)
-        self._backoffs[job] = min(2 * backoff, LONGEST_BACKOFF)
-        loop.call_later(backoff, self.mark, *job, priority)
+            self._paused_until = asyncio.get_running_loop().time() + (error.retry_after or 1)
         if self._complaints.has_capacity():
             await self._complaints.acquire()
             log.warning("a write for %s failed, and will be tried again: %s", job[1], error)
+        backoff = self._backoffs.get(job, FIRST_BACKOFF)
+        self._backoffs[job] = min(2 * backoff, LONGEST_BACKOFF)
+        await asyncio.sleep(backoff)

@@ -173,15 +173,14 @@ class Registry:
         )
         terms = _terms_in_force(lease.instance, spec)
         instance = lease.instance._replace(spec=spec, terms=terms, pod=self._pod_of(key, spec))
-        self._commit(lease, self._following_pod(instance, gone=False))
+        self._commit(lease, self._following_pod(instance))
 
     def restore(self, instance: Instance, renewal_time: float | None) -> None:
         """Take back a stored instance. Its phase is kept, and its deadlines start again."""
         key, spec = instance.key, instance.spec
         lease = self._table.leases.get(key) or Lease(instance, self.clock.now(), renewal_time)
-        terms = _terms_in_force(instance, spec)
-        instance = instance._replace(terms=terms, pod=self._pod_of(key, spec))
-        self._commit(lease, self._following_pod(instance, gone=instance.pod_missing))
+        instance = instance._replace(terms=_terms_in_force(instance, spec))
+        self._commit(lease, self._following_pod(instance))
 
     def set_override(self, key: Key, override: Override | None) -> None:
         if lease := self._table.leases.get(key):
@@ -198,9 +197,7 @@ class Registry:
         else:
             self._pods.pop(key, None)
         for lease in list(self._table.by_pod[key]):
-            old, new = lease.instance.pod, self._pod_of(lease.instance.key, lease.instance.spec)
-            gone = old is not None and (new is None or new.uid != old.uid)
-            self._commit(lease, self._following_pod(lease.instance._replace(pod=new), gone=gone))
+            self._commit(lease, self._following_pod(lease.instance))
 
     def set_policy(self, namespace: str, policy: SelfPreservation | None) -> None:
         if policy:
@@ -267,9 +264,12 @@ class Registry:
         pod = self._pods.get(Key(key.namespace, spec.pod_ref.name))
         return pod if pod and spec.pod_ref.uid in (None, pod.uid) else None
 
-    def _following_pod(self, instance: Instance, *, gone: bool) -> Instance:
+    def _following_pod(self, instance: Instance) -> Instance:
         """The end of a pod is a confirmed death, which no lease and no crowd can excuse."""
-        death = POD_GONE if gone else instance.pod.ended if instance.pod else None
+        old, new = instance.pod, self._pod_of(instance.key, instance.spec)
+        instance = instance._replace(pod=new)
+        gone = old and not (new and new.uid == old.uid)
+        death = POD_GONE if gone else new.ended if new else None
         if death and instance.phase is not Phase.PENDING:
             return self._evicted(instance, death)
         return instance

@@ -8,7 +8,15 @@ from enum import StrEnum
 from ipaddress import IPv6Address, ip_address
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -33,7 +41,6 @@ class Model(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
     )
 
@@ -79,6 +86,12 @@ def _canonical_ip(text: str) -> str:
     return str(address.ipv4_mapped or address)
 
 
+def _as_written(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError("must be in quotes, since a number cannot tell 1.10 from 1.1")
+    return str(value).lower() if isinstance(value, int) else value
+
+
 Label = Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")]
 Name = Annotated[str, Field(max_length=253, pattern=f"^{DNS_NAME}$")]
 Address = Annotated[
@@ -89,7 +102,8 @@ Address = Annotated[
 # Whole numbers are written as such, so that a shell script reads 5, not 5.0.
 Number = Annotated[float, PlainSerializer(lambda n: int(n) if n % 1 == 0 else n, when_used="json")]
 Weight = Annotated[float, Field(ge=0, le=10_000)]
-Metadata = Annotated[dict[str, Annotated[str, Field(max_length=131_072)]], Field(max_length=256)]
+Text = Annotated[str, Field(max_length=131_072), BeforeValidator(_as_written)]
+Metadata = Annotated[dict[str, Text], Field(max_length=256)]
 
 REPEATED_PORT_NAME = "two ports have the same name"
 

@@ -36,9 +36,9 @@ class Index(Generic[G]):
             self.groups.setdefault(new, {})[lease] = None
 
 
-def _endpoint(instance: Instance) -> tuple[str, str, str, int] | None:
-    address, port = instance.spec.address, instance.spec.main_port
-    return (instance.key.namespace, instance.service, address, port) if address and port else None
+def _endpoint(instance: Instance) -> tuple[str, str, str, int | None] | None:
+    host, port = instance.spec.address or instance.spec.host_name, instance.spec.main_port
+    return (instance.key.namespace, instance.service, host, port) if host else None
 
 
 def _preserved_in(instance: Instance) -> str | None:

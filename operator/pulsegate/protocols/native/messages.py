@@ -8,6 +8,16 @@ from pulsegate.registry.instance import Instance, Phase
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, Model, Number, Port
 
 
+def _without_blanks(value: Any) -> Any:
+    """Go and Java write null, "" or {} for a field that was never set."""
+    if isinstance(value, list):
+        return [_without_blanks(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: v if name == "metadata" else _without_blanks(v) for name, v in value.items()}
+    return {name: v for name, v in fields.items() if v not in (None, "", {})}
+
+
 class Registration(InstanceSpec):
     """A ServiceInstance's spec, as a client may send it."""
 
@@ -16,11 +26,8 @@ class Registration(InstanceSpec):
 
     @model_validator(mode="before")
     @classmethod
-    def _null_is_absent(cls, fields: Any) -> Any:
-        # Go and Java write null for a list or a map that was never filled.
-        if isinstance(fields, dict):
-            return {name: value for name, value in fields.items() if value is not None}
-        return fields
+    def _blank_is_absent(cls, fields: Any) -> Any:
+        return _without_blanks(fields)
 
     @field_validator("lifecycle")
     @classmethod
