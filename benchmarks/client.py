@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import time
 from pathlib import Path
 from statistics import median
@@ -99,5 +100,6 @@ async def main(cluster: Cluster) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("pulsegate").setLevel(logging.ERROR)
     with running_cluster() as cluster:
         asyncio.run(main(cluster))
