@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 TOOLS := .tools/installed
 
-.PHONY: help demo test test-image lint bench generate pins clean
+.PHONY: help demo test test-interop test-image lint bench generate pins clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -12,7 +12,10 @@ demo: $(TOOLS) ## Play a crash and a partition on a private API server
 	@exec $(BIN)/python -m sandbox.demo
 
 test: $(TOOLS) ## Run the tests, on a private API server
-	$(BIN)/pytest --ignore tests/image
+	$(BIN)/pytest --ignore tests/image --ignore tests/interop
+
+test-interop: $(TOOLS) ## Test with real Eureka clients and the real server (Java, Maven, Node, Go)
+	$(BIN)/pytest tests/interop
 
 test-image: $(TOOLS) ## Build the image and run the operator from it (root, buildah, mmdebstrap)
 	$(BIN)/pytest tests/image

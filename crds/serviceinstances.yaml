@@ -180,11 +180,109 @@ spec:
                 type: integer
                 description: When the client last changed this record, in milliseconds on its own clock.
                   A registration with a lower revision renews the lease, but replaces nothing.
+              eureka:
+                properties:
+                  ipAddr:
+                    maxLength: 4096
+                    type: string
+                    description: As it was sent, if that is not spec.address.
+                  port:
+                    description: 'The plain port. Default: 7001.'
+                    maximum: 65535
+                    minimum: 0
+                    type: integer
+                  portEnabled:
+                    description: 'Whether the plain port is in use. Default: true.'
+                    type: boolean
+                  securePort:
+                    description: 'The TLS port. Default: 7002.'
+                    maximum: 65535
+                    minimum: 0
+                    type: integer
+                  securePortEnabled:
+                    description: 'Whether the TLS port is in use. Default: false.'
+                    type: boolean
+                  renewalIntervalInSecs:
+                    description: 'As it was sent: spec.lease is what counts. Default: 30.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  durationInSecs:
+                    description: 'As it was sent: spec.lease is what counts. Default: 90.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  dataCenter:
+                    enum:
+                    - MyOwn
+                    - Netflix
+                    - Amazon
+                    type: string
+                    description: 'The name in dataCenterInfo. Default: MyOwn.'
+                  dataCenterMetadata:
+                    additionalProperties:
+                      maxLength: 131072
+                      type: string
+                    description: The metadata in an Amazon dataCenterInfo.
+                    maxProperties: 256
+                    type: object
+                  vipAddress:
+                    maxLength: 4096
+                    type: string
+                    description: The names that Spring's clients find it by, separated by commas.
+                  secureVipAddress:
+                    maxLength: 4096
+                    type: string
+                    description: The same, for the TLS port.
+                  homePageUrl:
+                    maxLength: 4096
+                    type: string
+                    description: Its home page.
+                  statusPageUrl:
+                    maxLength: 4096
+                    type: string
+                    description: Its status page.
+                  healthCheckUrl:
+                    maxLength: 4096
+                    type: string
+                    description: Its health check. pulsegate never calls it.
+                  secureHealthCheckUrl:
+                    maxLength: 4096
+                    type: string
+                    description: The same, over TLS.
+                  appGroupName:
+                    maxLength: 4096
+                    type: string
+                    description: Its group of applications.
+                  asgName:
+                    maxLength: 4096
+                    type: string
+                    description: Its AWS auto scaling group, which has no effect.
+                  countryId:
+                    description: 'Unused by Eureka, but kept. Default: 1.'
+                    maximum: 2147483647
+                    minimum: -2147483647
+                    type: integer
+                  sid:
+                    maxLength: 4096
+                    type: string
+                    description: Unused by Eureka, but kept.
+                type: object
+                description: The rest of what an Eureka client sent, to be given back to other Eureka
+                  clients.
               override:
                 properties:
                   outOfService:
                     description: Hides the instance from callers, whatever it reports.
                     type: boolean
+                  shownAs:
+                    enum:
+                    - Down
+                    - Starting
+                    - Unknown
+                    type: string
+                    description: 'The status that Eureka clients see while it is out of service. Default:
+                      OUT_OF_SERVICE.'
                   weight:
                     maximum: 10000
                     minimum: 0

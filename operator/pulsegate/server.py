@@ -14,6 +14,7 @@ from pulsegate.gateway.http import Router
 from pulsegate.gateway.store import Store
 from pulsegate.kube.cluster import Cluster
 from pulsegate.operations import Operations
+from pulsegate.protocols.eureka.api import EurekaApi
 from pulsegate.protocols.native.api import NativeApi
 from pulsegate.registry.clock import SWEEP_PERIOD, Clock
 from pulsegate.registry.registry import Registry
@@ -29,8 +30,9 @@ async def serve(settings: Settings) -> None:
 
     registry = Registry(Clock(time.monotonic, time.time))
     store = Store() if settings.standalone else await Cluster.connect(registry, settings)
-    native = NativeApi(Gateway(registry, store, settings.namespace))
-    router = Router([*native.routes(), *Operations(registry, store).routes()])
+    gateway = Gateway(registry, store, settings.namespace, settings.anonymous_namespace)
+    native, eureka = NativeApi(gateway), EurekaApi(gateway)
+    router = Router([*native.routes(), *eureka.routes(), *Operations(registry, store).routes()])
 
     runner = web.ServerRunner(router.server(), shutdown_timeout=1)
     await runner.setup()

@@ -59,6 +59,11 @@ class Settings(Flags):
         return self.namespace[0] if self.namespace else "default"
 
     @property
+    def anonymous_namespace(self) -> str:
+        """Where a request lands if neither its URL nor a credential names a namespace."""
+        return self.namespace[0] if self.namespace else self.own_namespace
+
+    @property
     def secret_namespaces(self) -> list[str]:
         return sorted({self.own_namespace, *self.credential_namespace})
 

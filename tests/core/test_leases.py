@@ -142,7 +142,7 @@ def test_what_a_declared_instance_reported_outlasts_silence_but_not_a_deregistra
 
 def test_an_override_outlasts_registration_and_an_hour_of_absence(world):
     world.register("a", weight=2, metadata={"zone": "a", "v": "1"})
-    world.registry.set_override(key("a"), Override(weight=0, metadata={"zone": "b"}))
+    world.registry.amend(key("a"), override=Override(weight=0, metadata={"zone": "b"}))
     world.run(3600)
     assert world.phase("a") is Phase.EVICTED
     assert world.beat("a") is None
@@ -156,7 +156,7 @@ def test_an_override_outlasts_registration_and_an_hour_of_absence(world):
 
 def test_a_deregistration_drops_the_override(world):
     world.register("a")
-    world.registry.set_override(key("a"), OUT_OF_SERVICE)
+    world.registry.amend(key("a"), override=OUT_OF_SERVICE)
     assert world.get("a").readiness.cause.reason == "Overridden"
     world.registry.deregister(key("a"))
     assert world.register("a").ready
@@ -164,9 +164,9 @@ def test_a_deregistration_drops_the_override(world):
 
 def test_an_evicted_instance_goes_with_the_override_that_kept_it(world):
     world.register("a")
-    world.registry.set_override(key("a"), OUT_OF_SERVICE)
+    world.registry.amend(key("a"), override=OUT_OF_SERVICE)
     world.run(60)
-    world.registry.set_override(key("a"), None)
+    world.registry.amend(key("a"), override=None)
     assert world.get("a") is None
 
 

@@ -42,7 +42,7 @@ def test_the_end_of_a_pod_evicts_at_once_and_no_beat_undoes_it(world, reason):
     world.declare("declared", **IN_POD)
     world.beat("declared")
     world.register("registered", **IN_POD)
-    world.registry.set_override(key("registered"), Override(weight=5))
+    world.registry.amend(key("registered"), override=Override(weight=5))
 
     world.registry.set_pod(key("pod"), ENDINGS[reason])
 
@@ -74,7 +74,7 @@ def test_a_new_pod_of_the_same_name_must_beat_for_itself(world):
 
 def test_an_override_never_passes_to_another_pod(world):
     world.register("a", **IN_POD)
-    world.registry.set_override(key("a"), Override(out_of_service=True))
+    world.registry.amend(key("a"), override=Override(out_of_service=True))
     world.registry.set_pod(key("next"), POD._replace(uid="uid-2"))
     assert world.register("a", podRef={"name": "next"}).ready
 

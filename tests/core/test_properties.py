@@ -46,7 +46,7 @@ def step(world, rng):
         case 5:
             registry.forget(key(name))
         case 6:
-            registry.set_override(key(name), rng.choice([None, Override(out_of_service=True)]))
+            registry.amend(key(name), override=rng.choice([None, Override(out_of_service=True)]))
         case 7:
             ended = rng.choice([None, None, POD_TERMINATING])
             pod = Pod(rng.choice("12"), "203.0.113.2", rng.random() < 0.8, ended)

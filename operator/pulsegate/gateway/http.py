@@ -21,12 +21,15 @@ _HEADERS_BY_STATUS = {
     503: {"Retry-After": "1"},
 }
 
+_PATH_SYNTAX = re.compile(r"\{.*?\}|[][/.]")
+
 Handler = Callable[..., Awaitable[web.StreamResponse]]
 
 
 class Route(NamedTuple):
     method: str
-    # Such as /v1/namespaces/{namespace}. The handler gets the request, then each {part}.
+    # `{name}` is one segment, `{name...}` one or more, and `[/part]` may be left out. The handler
+    # gets the request, and then each name's text, or None.
     path: str
     handler: Handler
 
@@ -37,8 +40,7 @@ class Router:
     def __init__(self, routes: Iterable[Route]) -> None:
         self._routes: dict[str, list[tuple[re.Pattern[str], Handler]]] = {}
         for method, path, handler in routes:
-            parts = ("([^/]++)" if "{" in part else re.escape(part) for part in path.split("/"))
-            pattern = re.compile("/++".join(parts) + "/*+")
+            pattern = re.compile(_PATH_SYNTAX.sub(_as_regex, path) + "/*+")
             self._routes.setdefault(method, []).append((pattern, handler))
 
     def server(self) -> web.Server:
@@ -50,7 +52,9 @@ class Router:
         path = request.rel_url.raw_path
         for pattern, handler in self._routes.get(request.method, ()):
             if match := pattern.fullmatch(path):
-                parts = map(unquote, match.groups()) if "%" in path else match.groups()
+                parts = match.groups()
+                if "%" in path:
+                    parts = tuple(part and unquote(part) for part in parts)
                 try:
                     return await handler(request, *parts)
                 except Refusal as refusal:
@@ -68,6 +72,12 @@ class Router:
         response = error_response(405, f"this route takes {allowed}")
         response.headers["Allow"] = allowed
         return response
+
+
+def _as_regex(token: re.Match[str]) -> str:
+    if token[0].startswith("{"):
+        return "(.*[^/])" if "..." in token[0] else "([^/]++)"
+    return {"/": "/++", "[": "(?:", "]": ")?", ".": r"\."}[token[0]]
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -41,7 +41,7 @@ class Instances:
         self._tombstones: set[Key] = set()
         # Names with a create that has had no answer: it may yet turn out to have been stored.
         self._unanswered: set[Key] = set()
-        # The last update of each spec, to tell our own edits from those of others.
+        # Specs on their way to the API server, to tell our own edits from those of others.
         self._sent: dict[Key, InstanceSpec] = {}
         self._refreshing: set[Key] = set()
 
@@ -113,9 +113,12 @@ class Instances:
             self._registry.declare(key, spec)
         elif spec.lifecycle is not instance.spec.lifecycle:
             self._tombstones.add(key)
+        elif spec == self._sent.get(key):
+            # Our own write, which memory may already have moved on from.
+            del self._sent[key]
         else:
             if spec.override != (old.override if old else None):
-                self._registry.set_override(key, spec.override)
+                self._registry.amend(key, override=spec.override)
             if old and not any(_same_record(spec, x) for x in (old, self._sent.get(key, old))):
                 log.warning("%s: %s", key, EDIT_UNDONE.message)
                 self._events.warn(self.cache, key, EDIT_UNDONE)
@@ -159,6 +162,7 @@ class Instances:
             if instance is None:
                 return None
             self._unanswered.add(key)
+            self._sent[key] = instance.spec
             return partial(self.cache.create, key, instance.spec.as_json())
 
         generation, spec, status, deleting = stored.value
@@ -188,6 +192,7 @@ class Instances:
         if self.cache.get(key) is None:
             self._tombstones.discard(key)
             self._unanswered.discard(key)
+            self._sent.pop(key, None)
 
 
 def _same_record(one: InstanceSpec, other: InstanceSpec) -> bool:

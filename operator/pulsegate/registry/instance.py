@@ -114,6 +114,11 @@ class Instance(NamedTuple):
         return service_key(self.spec.service)
 
     @property
+    def id(self) -> str:
+        """What Eureka's and Nacos's clients know it by, within its service."""
+        return self.spec.instance_id or self.key.name
+
+    @property
     def address(self) -> str | None:
         return self.spec.address or (self.pod.ip if self.pod else None)
 
@@ -169,7 +174,8 @@ class Change(NamedTuple):
 
 
 def service_key(service: str) -> str:
-    return service.lower()
+    # Through upper case, which is how Eureka spells every service.
+    return service.upper().casefold()
 
 
 def pod_readiness(instances: Iterable[Instance]) -> Readiness:

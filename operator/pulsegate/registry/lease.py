@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import inf
 
 from pulsegate.registry.instance import ALIVE, Instance, Key, Phase
+from pulsegate.registry.spec import State
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +35,8 @@ class Lease:
             instance.phase in ALIVE
             and not instance.persistent
             and not instance.pod_missing
+            # It is often a client's last word, and can arrive after its deregistration.
+            and instance.state is not State.DOWN
             # A client that restarts under a new name each time must not become a crowd.
             and self.succeeded_at < self.last_beat
         )

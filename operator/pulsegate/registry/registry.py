@@ -30,7 +30,6 @@ from pulsegate.registry.preservation import Jury
 from pulsegate.registry.spec import (
     InstanceSpec,
     Lifecycle,
-    Override,
     PodRef,
     SelfPreservation,
     Terms,
@@ -72,6 +71,18 @@ class Registry:
     def renewal_time(self, key: Key) -> float | None:
         lease = self._table.leases.get(key)
         return lease.renewal_time if lease else None
+
+    def with_id(self, namespace: str, service: str, instance_id: str) -> Instance | None:
+        """`service` is a `service_key`. If objects share an id, the first that is alive has it."""
+        found = None
+        for lease in self._table.by_id[namespace, service, instance_id]:
+            if lease.instance.phase in ALIVE:
+                return lease.instance
+            found = found or lease.instance
+        return found
+
+    def of_namespace(self, namespace: str) -> list[Instance]:
+        return [lease.instance for lease in self._table.by_namespace[namespace]]
 
     def of_service(self, namespace: str, service: str) -> list[Instance]:
         return [lease.instance for lease in self._table.by_service[namespace, service_key(service)]]
@@ -182,9 +193,10 @@ class Registry:
         instance = instance._replace(terms=_terms_in_force(instance, spec))
         self._commit(lease, self._following_pod(instance))
 
-    def set_override(self, key: Key, override: Override | None) -> None:
+    def amend(self, key: Key, **fields: object) -> None:
+        """Change fields of a registered spec, such as its override. This is no beat."""
         if lease := self._table.leases.get(key):
-            spec = lease.instance.spec.model_copy(update={"override": override})
+            spec = lease.instance.spec.model_copy(update=fields)
             self._commit(lease, lease.instance._replace(spec=spec))
 
     def forget(self, key: Key) -> None:
@@ -285,6 +297,7 @@ class Registry:
             and lease.instance.spec.lifecycle is Lifecycle.EPHEMERAL
             and lease.instance.service == service_key(spec.service)
             and lease.instance.spec.main_port == spec.main_port
+            and (lease.instance.spec.eureka is None) == (spec.eureka is None)
         ]
         if (namesake := self._table.leases.get(key)) and (old := namesake.instance.spec.pod_ref):
             new = spec.pod_ref

@@ -6,7 +6,7 @@ that no schema can state has its CEL twin beside it, so `kubectl apply` refuses 
 
 from enum import StrEnum
 from ipaddress import IPv6Address, ip_address
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -74,7 +74,7 @@ class State(Word):
 NOT_AN_IP = "must be an IP address; a DNS name goes in hostName"
 
 
-def _canonical_ip(text: str) -> str:
+def canonical_ip(text: str) -> str:
     try:
         address = ip_address(text)
     except ValueError:
@@ -97,7 +97,7 @@ Name = Annotated[str, Field(max_length=253, pattern=f"^{DNS_NAME}$")]
 Address = Annotated[
     str,
     Field(max_length=45, json_schema_extra=cel(("isIP(self)", NOT_AN_IP))),
-    AfterValidator(_canonical_ip),
+    AfterValidator(canonical_ip),
 ]
 # Whole numbers are written as such, so that a shell script reads 5, not 5.0.
 Number = Annotated[float, PlainSerializer(lambda n: int(n) if n % 1 == 0 else n, when_used="json")]
@@ -178,6 +178,8 @@ class LeaseSpec(Model):
 class Override(Model):
     out_of_service: bool = False
     """Hides the instance from callers, whatever it reports."""
+    shown_as: Literal["Down", "Starting", "Unknown"] | None = None
+    """The status that Eureka clients see while it is out of service. Default: OUT_OF_SERVICE."""
     weight: Weight | None = None
     """Replaces the instance's own weight."""
     metadata: Metadata = Field(default_factory=dict)
@@ -206,6 +208,58 @@ Ports = Annotated[
 ]
 
 
+class DataCenter(Word):
+    MY_OWN = "MyOwn"
+    NETFLIX = "Netflix"
+    AMAZON = "Amazon"
+
+
+Note = Annotated[str, Field(max_length=4096)]
+# Java's clients fail on a whole document if one number in it is larger.
+JAVA_INT = 2**31 - 1
+
+
+class EurekaSpec(Model):
+    ip_addr: Note | None = None
+    """As it was sent, if that is not spec.address."""
+    port: int = Field(7001, ge=0, le=65535)
+    """The plain port. Default: 7001."""
+    port_enabled: bool = True
+    """Whether the plain port is in use. Default: true."""
+    secure_port: int = Field(7002, ge=0, le=65535)
+    """The TLS port. Default: 7002."""
+    secure_port_enabled: bool = False
+    """Whether the TLS port is in use. Default: false."""
+    renewal_interval_in_secs: int = Field(30, ge=1, le=JAVA_INT)
+    """As it was sent: spec.lease is what counts. Default: 30."""
+    duration_in_secs: int = Field(90, ge=1, le=JAVA_INT)
+    """As it was sent: spec.lease is what counts. Default: 90."""
+    data_center: DataCenter = DataCenter.MY_OWN
+    """The name in dataCenterInfo. Default: MyOwn."""
+    data_center_metadata: Metadata = Field(default_factory=dict)
+    """The metadata in an Amazon dataCenterInfo."""
+    vip_address: Note | None = None
+    """The names that Spring's clients find it by, separated by commas."""
+    secure_vip_address: Note | None = None
+    """The same, for the TLS port."""
+    home_page_url: Note | None = None
+    """Its home page."""
+    status_page_url: Note | None = None
+    """Its status page."""
+    health_check_url: Note | None = None
+    """Its health check. pulsegate never calls it."""
+    secure_health_check_url: Note | None = None
+    """The same, over TLS."""
+    app_group_name: Note | None = None
+    """Its group of applications."""
+    asg_name: Note | None = None
+    """Its AWS auto scaling group, which has no effect."""
+    country_id: int = Field(1, ge=-JAVA_INT, le=JAVA_INT)
+    """Unused by Eureka, but kept. Default: 1."""
+    sid: Note | None = None
+    """Unused by Eureka, but kept."""
+
+
 class InstanceSpec(Model):
     service: str = Field(min_length=1, max_length=512, pattern=ONE_LINE)
     """The service that this is an instance of. Look-ups ignore letter case."""
@@ -230,6 +284,8 @@ class InstanceSpec(Model):
     revision: Annotated[int, Field(ge=0, le=2**53)] | None = None
     """When the client last changed this record, in milliseconds on its own clock. A registration
     with a lower revision renews the lease, but replaces nothing."""
+    eureka: EurekaSpec | None = None
+    """The rest of what an Eureka client sent, to be given back to other Eureka clients."""
     override: Override | None = None
     """An administrator's word. No registration changes it."""
     lifecycle: Lifecycle = Field(

@@ -50,6 +50,7 @@ class Table:
         self.leases: dict[Key, Lease] = {}
         self.by_namespace = Index(lambda instance: instance.key.namespace)
         self.by_service = Index(lambda instance: (instance.key.namespace, instance.service))
+        self.by_id = Index(lambda instance: (instance.key.namespace, instance.service, instance.id))
         self.by_pod = Index(lambda instance: instance.pod_key)
         self.by_endpoint = Index(_endpoint)
         self.preserved = Index(_preserved_in)
@@ -66,5 +67,11 @@ class Table:
             del self.leases[before.key]
         self.preserved.move(lease, before, after)
         if not (before and after and before.spec is after.spec):
-            for index in (self.by_namespace, self.by_service, self.by_pod, self.by_endpoint):
+            for index in (
+                self.by_namespace,
+                self.by_service,
+                self.by_id,
+                self.by_pod,
+                self.by_endpoint,
+            ):
                 index.move(lease, before, after)

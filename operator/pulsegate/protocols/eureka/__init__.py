@@ -1,0 +1,1 @@
+"""Eureka's client protocol, under /eureka."""

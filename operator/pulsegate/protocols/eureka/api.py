@@ -1,0 +1,196 @@
+"""Eureka's routes."""
+
+from functools import partial
+
+from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
+
+from pulsegate.errors import Forbidden, Invalid, NotFound, TooLarge
+from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.http import LARGEST_BODY, Route, query_number, read_body
+from pulsegate.gateway.reply import NO_CONTENT, Reply
+from pulsegate.protocols.eureka import decode, encode
+from pulsegate.protocols.eureka.catalog import Catalog
+from pulsegate.protocols.eureka.identity import object_name, spellings
+from pulsegate.protocols.eureka.status import STATES
+from pulsegate.registry.instance import Change, Instance, Key, service_key
+from pulsegate.registry.problems import explain
+from pulsegate.registry.spec import Metadata, Override, State
+
+ROOT = "[/namespaces/{namespace}]/eureka[/v2]"
+
+OK = Reply()
+# Some clients read any body as an instance, fail on it, and then never register again.
+NOT_FOUND = Reply(status=404)
+
+_METADATA: TypeAdapter[dict[str, str]] = TypeAdapter(Metadata)
+
+Request = web.BaseRequest
+
+
+class EurekaApi:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._registry = gateway.registry
+        # Only namespaces that an Eureka client has read: nobody pays for the rest.
+        self._catalogs: dict[str, Catalog] = {}
+        self._registry.subscribe(self._follow)
+
+    def routes(self) -> list[Route]:
+        # Clients leave a slash in an id unescaped, so an id is all the rest of the path.
+        return [
+            Route("PUT", ROOT + "/apps/{app}/{id...}", self._put),
+            Route("DELETE", ROOT + "/apps/{app}/{id...}", self._delete),
+            Route("POST", ROOT + "/apps/{app}", self._register),
+            Route("GET", ROOT + "/apps/delta", self._delta),
+            Route("GET", ROOT + "/apps", self._everything),
+            Route("GET", ROOT + "/apps/{app}", self._application),
+            Route("GET", ROOT + "/apps/{app}/{id...}", self._instance),
+            Route("GET", ROOT + "/instances/{id...}", self._instance_of_any_app),
+            Route("GET", ROOT + "/vips/{vip...}", partial(self._vip, "vips")),
+            Route("GET", ROOT + "/svips/{vip...}", partial(self._vip, "svips")),
+        ]
+
+    # Reads.
+
+    async def _everything(self, request: Request, namespace: str | None) -> Reply:
+        catalog = self._catalog(await self._admit(request, namespace))
+        return catalog.everything(_format(request), _takes_gzip(request))
+
+    async def _delta(self, request: Request, namespace: str | None) -> Reply:
+        catalog = self._catalog(await self._admit(request, namespace))
+        return catalog.delta(_format(request), _takes_gzip(request))
+
+    async def _application(self, request: Request, namespace: str | None, app: str) -> Reply:
+        catalog = self._catalog(await self._admit(request, namespace))
+        return catalog.application(service_key(app), _format(request)) or NOT_FOUND
+
+    async def _vip(self, route: str, request: Request, namespace: str | None, vip: str) -> Reply:
+        catalog = self._catalog(await self._admit(request, namespace))
+        return catalog.vip(route, vip, _format(request))
+
+    async def _instance(
+        self, request: Request, namespace: str | None, app: str | None, instance_id: str
+    ) -> Reply:
+        catalog = self._catalog(await self._admit(request, namespace))
+        service, form = app and service_key(app), _format(request)
+        replies = (catalog.instance(service, each, form) for each in spellings(instance_id))
+        return next(filter(None, replies), NOT_FOUND)
+
+    async def _instance_of_any_app(
+        self, request: Request, namespace: str | None, instance_id: str
+    ) -> Reply:
+        return await self._instance(request, namespace, None, instance_id)
+
+    # Writes.
+
+    async def _register(self, request: Request, namespace: str | None, app: str) -> Reply:
+        namespace = await self._admit(request, namespace)
+        content_type = request.headers.get("Content-Type", "")
+        body = await read_body(request)
+        spec = decode.registration(body, content_type, app, self._registry.clock.wall())
+        service, instance_id = service_key(app), spec.instance_id or ""
+        known = self._registry.with_id(namespace, service, instance_id)
+        key = known.key if known else Key(namespace, object_name(service, instance_id))
+        await self._gateway.register(key, spec)
+        return NO_CONTENT
+
+    async def _put(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
+        instance, operation = self._find(await self._admit(request, namespace), app, rest)
+        if instance is None:
+            return NOT_FOUND
+        if operation == "status":
+            await self._override(instance, _state(request.query.get("value", "")))
+        elif operation == "metadata":
+            await self._add_metadata(instance, request)
+        elif not self._registry.beat(instance.key, query_number(request, "lastDirtyTimestamp")):
+            return NOT_FOUND
+        return OK
+
+    async def _delete(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
+        instance, operation = self._find(await self._admit(request, namespace), app, rest)
+        if instance is None or operation == "metadata":
+            return NOT_FOUND
+        if operation == "status":
+            # It goes back to its own status, whichever one the caller suggests.
+            _state(request.query.get("value", "UNKNOWN"))
+            await self._gateway.amend(instance, override=_overriding(instance, State.UP))
+        else:
+            await self._gateway.deregister(instance.key)
+        return OK
+
+    async def _override(self, instance: Instance, state: State) -> None:
+        override = _overriding(instance, state)
+        if state is State.UP:
+            # Some clients register as STARTING, and then say UP only by this route.
+            await self._gateway.amend(instance, override=override, state=state)
+        else:
+            await self._gateway.amend(instance, override=override)
+
+    async def _add_metadata(self, instance: Instance, request: Request) -> None:
+        added = decode.text_map({key: request.query[key] for key in request.query})
+        try:
+            metadata = _METADATA.validate_python(instance.spec.metadata | added)
+        except ValidationError as error:
+            raise Invalid(f"metadata: {explain(error)}") from None
+        grown = instance.spec.model_copy(update={"metadata": metadata})
+        if len(grown.model_dump_json(exclude_defaults=True)) > LARGEST_BODY:
+            raise TooLarge(f"metadata: the record would be larger than {LARGEST_BODY // 1024} KiB")
+        await self._gateway.amend(instance, metadata=metadata)
+
+    # What routes share.
+
+    async def _admit(self, request: Request, namespace: str | None) -> str:
+        try:
+            return await self._gateway.admit(request, namespace)
+        except NotFound as refusal:
+            # To an Eureka client a 404 means "register again", and it would show nobody why.
+            raise Forbidden(*refusal.args) from None
+
+    def _find(self, namespace: str, app: str, rest: str) -> tuple[Instance | None, str]:
+        """The instance that the rest of a path names, and the operation after its id, if any."""
+        service = service_key(app)
+        if instance := self._registry.with_id(namespace, service, rest):
+            return instance, ""
+        instance_id, _, operation = rest.rpartition("/")
+        if operation not in ("status", "metadata"):
+            instance_id, operation = rest, ""
+        found = (
+            self._registry.with_id(namespace, service, each) for each in spellings(instance_id)
+        )
+        return next(filter(None, found), None), operation
+
+    def _catalog(self, namespace: str) -> Catalog:
+        catalog = self._catalogs.get(namespace) or Catalog(self._registry, namespace)
+        if namespace in self._registry.namespaces:
+            self._catalogs[namespace] = catalog
+        return catalog
+
+    def _follow(self, change: Change) -> None:
+        if catalog := self._catalogs.get(change.after.key.namespace):
+            catalog.follow(change)
+
+
+def _format(request: Request) -> encode.Format:
+    return encode.JSON if "json" in request.headers.get("Accept", "").lower() else encode.XML
+
+
+def _takes_gzip(request: Request) -> bool:
+    return "gzip" in request.headers.get("Accept-Encoding", "").lower()
+
+
+def _state(word: str) -> State:
+    if state := STATES.get(word.upper()):
+        return state
+    raise Invalid(f"value: must be one of {', '.join(STATES)}")
+
+
+def _overriding(instance: Instance, state: State) -> Override | None:
+    """Its override with the status changed, and any weight and metadata as they were."""
+    changed = (instance.spec.override or Override()).model_copy(
+        update={
+            "out_of_service": state is not State.UP,
+            "shown_as": None if state in (State.UP, State.OUT_OF_SERVICE) else state.value,
+        }
+    )
+    return None if changed == Override() else changed

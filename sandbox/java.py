@@ -1,0 +1,71 @@
+"""Builds and runs Java programs, such as the real Eureka server. It needs Maven and a JDK 17."""
+
+import contextlib
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import aiohttp
+
+from sandbox import ROOT
+from sandbox.process import Process, free_port, until
+
+BUILDS = ROOT / ".tools" / "java"
+
+
+@cache
+def build_jar(project: Path, variant: str = "", *flags: str) -> Path:
+    """Build a copy of a Maven project whose final name is `app`, unless that is up to date."""
+    folder = BUILDS / f"{project.name}{variant}"
+    jar = folder / "target" / "app.jar"
+    newest = max(path.stat().st_mtime for path in project.rglob("*"))
+    if not jar.exists() or jar.stat().st_mtime < newest:
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(project, folder)
+        subprocess.run(
+            ["mvn", "--batch-mode", "--quiet", *flags, "package"], cwd=folder, check=True
+        )
+    return jar
+
+
+class SpringApp(Process):
+    """A Spring Boot application on loopback, which can look up no name but localhost."""
+
+    def __init__(self, jar: Path, folder: Path, properties: dict[str, object], *jvm: str) -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        hosts = folder / "hosts"
+        hosts.write_text("127.0.0.1 localhost\n")
+        on_loopback = {
+            "server.address": "127.0.0.1",
+            "server.port": self.port,
+            "spring.cloud.inetutils.ignored-interfaces": ".*",
+            "eureka.instance.hostname": "127.0.0.1",
+            "eureka.instance.ip-address": "127.0.0.1",
+        }
+        flags = (f"--{name}={value}" for name, value in (on_loopback | properties).items())
+        command = ["java", f"-Djdk.net.hosts.file={hosts}", *jvm, "-jar", str(jar), *flags]
+        super().__init__(command, folder / f"spring-{self.port}.log")
+
+    async def answers(self, path: str) -> None:
+        async def check() -> bool:
+            self.check_running()
+            with contextlib.suppress(aiohttp.ClientError):
+                async with aiohttp.request("GET", self.url + path) as response:
+                    return response.ok
+            return False
+
+        await until(check, timeout=180)
+
+
+def start_eureka(folder: Path, properties: dict[str, object] | None = None) -> SpringApp:
+    """The real Eureka server, alone, with its default settings and a 256 MB heap."""
+    alone: dict[str, object] = {
+        "eureka.client.register-with-eureka": "false",
+        "eureka.client.fetch-registry": "false",
+        # Its list of peers. The default names localhost:8761, which may be someone else's.
+        "eureka.client.service-url.defaultZone": "http://127.0.0.1:${server.port}/eureka/",
+    }
+    jar = build_jar(ROOT / "sandbox" / "eureka-server")
+    return SpringApp(jar, folder, alone | (properties or {}), "-Xms256m", "-Xmx256m")
