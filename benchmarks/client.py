@@ -19,8 +19,9 @@ ROUNDS = 20
 
 
 async def until_listed(view: View, listed: bool) -> None:
-    while bool(view.instances) is not listed:
-        await view.changed()
+    async for instances in view.changes():
+        if bool(instances) is listed:
+            return
 
 
 def spread(seconds: list[float]) -> str:

@@ -2,9 +2,11 @@
 
 import argparse
 import logging
+import re
+import signal
 import sys
 from importlib.metadata import version
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, CliApp
@@ -29,14 +31,21 @@ def _serve(arguments: list[str]) -> None:
 
 
 def _agent(arguments: list[str]) -> None:
+    # Until there is a registration to take back, there is nothing to do but to exit.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
     import asyncio
 
     from pulsegate.agent.run import run
     from pulsegate.agent.settings import AgentSettings
 
-    if any(argument.partition("=")[0] == "--password" for argument in arguments):
+    if any(re.match("--pass(?!word-file)", argument) for argument in arguments):
         raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
-    settings = _read(AgentSettings, arguments)
+    # pydantic-settings would split these values at their commas.
+    verbatim = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    verbatim.add_argument("--metadata", action="append")
+    given, arguments = verbatim.parse_known_args(arguments)
+    settings = _read(AgentSettings, arguments, **vars(given))
     _log_from(settings.log_level)
     asyncio.run(run(settings))
 
@@ -49,9 +58,9 @@ def _crds(arguments: list[str]) -> None:
     print(*manifests().values(), sep="---\n", end="")
 
 
-def _read(settings: type[S], arguments: list[str]) -> S:
+def _read(settings: type[S], arguments: list[str], **given: Any) -> S:
     try:
-        return CliApp.run(settings, cli_args=arguments)
+        return CliApp.run(settings, cli_args=arguments, **given)
     except ValidationError as error:
         raise Fatal(explain(error)) from None
 

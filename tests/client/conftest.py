@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 from typing import NamedTuple
 
 import aiohttp
@@ -13,6 +14,7 @@ from sandbox.process import free_port
 class Call(NamedTuple):
     what: str
     body: dict
+    time: float
 
 
 class Relay:
@@ -23,6 +25,8 @@ class Relay:
         self.url = f"http://localhost:{free_port()}"
         self.calls = []
         self.fault = None
+        self.faulty = ""
+        self.delays = {}
         self.open = asyncio.Event()
         self.open.set()
 
@@ -36,11 +40,11 @@ class Relay:
     async def handle(self, request):
         body = await request.read()
         what = {"PUT": "register", "DELETE": "leave", "GET": "read"}[request.method]
-        self.calls.append(
-            Call("beat" if "heartbeat" in request.path else what, json.loads(body or "{}"))
-        )
+        what = "beat" if "heartbeat" in request.path else what
+        self.calls.append(Call(what, json.loads(body or "{}"), time.monotonic()))
         await self.open.wait()
-        if self.fault:
+        await asyncio.sleep(self.delays.get(what, 0))
+        if self.fault and request.path.endswith(self.faulty):
             return web.Response(status=self.fault, text="<html>")
         url = self.upstream + request.path_qs
         async with aiohttp.request(request.method, url, data=body) as answer:

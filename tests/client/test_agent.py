@@ -27,12 +27,12 @@ def reason(api):
 
 
 async def test_it_registers_what_it_is_told_and_leaves_before_it_drains(agent, api):
-    flags = ["--port=8080", "--port=admin=9090", "--metadata=zone=ü=1", "--metadata=tags=a,b"]
+    flags = ["--port=8080", "--port=admin=9090", "--metadata=zone=ü=1", '--metadata=tags="a", b=c']
     process = agent(*flags, "--address=203.0.113.1", "--weight=2", "--drain=600")
     await becomes(api.discover, {"a"})
     (found,) = (await api.call("GET", "/services/orders")).body["instances"]
     assert found["ports"] == [{"name": None, "port": 8080}, {"name": "admin", "port": 9090}]
-    assert found["metadata"] == {"zone": "ü=1", "tags": "a,b"}
+    assert found["metadata"] == {"zone": "ü=1", "tags": '"a", b=c'}
     assert (found["address"], found["weight"]) == ("203.0.113.1", 2)
 
     process.popen.terminate()
@@ -94,6 +94,8 @@ async def test_a_check_by_command_that_fails_or_hangs(agent, api, tmp_path):
         ("http://me:hunter2@localhost", [], "must hold no password"),
         ("{}/wrong", [], "answered 404"),
         ("{}", ["--address=db.example"], "must be an IP address"),
+        ("{}", ["--username=a:b", "--password-file=x"], "username"),
+        ("{}", ["--metadata=a=b", "--metadata=c"], "KEY=VALUE"),
         ("{}", ["--port=http"], "port"),
         ("{}", ["--timeout=0.9"], "timeoutSeconds"),
         ("{}", ["--username=me"], "PULSEGATE_PASSWORD"),

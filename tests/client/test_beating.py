@@ -40,6 +40,30 @@ async def test_adding_again_replaces_the_task(relay, relayed):
     assert relay.count("beat") == relay.count("leave") == 0
 
 
+async def test_a_mistake_in_adding_again_leaves_the_earlier_one_beating(client, api):
+    await client.add("a", "orders", **BRISK)
+    with pytest.raises(Refused, match="409"):
+        await client.add("a", "orders", persistent=True)
+    await stays(api.discover, {"a"}, 4)
+
+
+async def test_leaving_outwaits_a_registration_and_outlasts_a_failure(relay, api):
+    async with Client(relay.url, namespace="shop") as client:
+        for number in range(100):
+            last = await client.add(f"i{number}", "orders", address=None, port=number + 1)
+        relay.fault, relay.faulty, relay.delays = 503, "/i0", {"register": 0.2}
+        last.update(weight=2)
+        await until(lambda: relay.count("register") > 100)
+    await stays(api.discover, {"i0"}, 0.5)
+
+
+async def test_leaving_fails_over_past_a_silent_server(standalone, relay, api):
+    async with Client([relay.url, standalone.url], namespace="shop") as client:
+        await client.add("a", "orders", interval=600)
+        relay.open.clear()
+    assert await api.discover() == set()
+
+
 async def test_a_persistent_instance_sends_changes_but_no_beats_and_stays(relay, api):
     async with Client(relay.url, namespace="shop") as client:
         instance = await client.add("db", "orders", persistent=True, **BRISK)
@@ -48,6 +72,9 @@ async def test_a_persistent_instance_sends_changes_but_no_beats_and_stays(relay,
         await until(lambda: len(relay.calls) == 2)
     assert [call.what for call in relay.calls] == ["register", "register"]
     assert await api.discover() == {"db"}
+    async with Client(relay.url, namespace="shop") as later:
+        await later.remove("db")
+    assert await api.discover() == set()
 
 
 async def test_the_interval_in_each_answer_wins(relay, relayed, api):
@@ -60,10 +87,11 @@ async def test_the_interval_in_each_answer_wins(relay, relayed, api):
 
 
 async def test_not_found_means_register_again_at_once(relay, relayed, api):
-    await relayed.add("a", "orders", interval=2)
+    await relayed.add("a", "orders", interval=8)
     await api.deregister("a")
     await becomes(api.discover, {"a"})
     assert [call.what for call in relay.calls[:3]] == ["register", "beat", "register"]
+    assert relay.calls[2].time - relay.calls[1].time < 8, "it waited for the next interval"
 
 
 async def test_an_update_that_the_server_lost_is_sent_again(client, api):
@@ -117,7 +145,7 @@ async def test_mistakes_are_raised_and_leave_nothing_running(standalone, client)
     with pytest.raises(ValueError, match="at least twice"):
         await client.add("a", "orders", timeout=6)
     with pytest.raises(ValueError, match="adress: unknown field"):
-        await client.add("a", "orders", adress="203.0.113.1")
+        await client.add("a", "orders", host_name=lambda: "a", adress="203.0.113.1")
     with pytest.raises(ValueError, match="no password") as error:
         Client("http://me:hunter2@localhost", namespace="shop")
     assert "hunter2" not in str(error.value)

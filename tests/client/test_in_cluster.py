@@ -36,8 +36,8 @@ async def test_in_a_pod_it_needs_only_the_url_and_follows_its_token(
 
     async with Client(operator.url) as client:
         await client.add("a", "orders", interval=0.5, timeout=5)
-        assert (await client.view("orders")).pick().address == "203.0.113.7"
         await becomes(gate(ns, "pod"), OPEN)
+        assert (await client.view("orders")).pick().address == "203.0.113.7"
 
         # The operator reviews a token once, when it first sees it.
         reviews = len(writes(ns, "tokenreviews"))

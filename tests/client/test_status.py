@@ -28,7 +28,9 @@ async def test_an_instance_that_starts_down_is_never_listed(relay, relayed):
     assert relay.states == ["Down"]
 
 
-@pytest.mark.parametrize("failure", ["false", "raises", "hangs", "hangs in a thread"])
+@pytest.mark.parametrize(
+    "failure", ["false", "raises", "hangs", "hangs in a thread", "slow in a thread", "cancelled"]
+)
 async def test_a_failing_health_check_means_down_while_beats_go_on(relay, relayed, caplog, failure):
     healthy = threading.Event()
     healthy.set()
@@ -36,11 +38,16 @@ async def test_a_failing_health_check_means_down_while_beats_go_on(relay, relaye
     async def check():
         if failure == "raises" and not healthy.is_set():
             raise ConnectionError("no database")
+        if failure == "cancelled" and not healthy.is_set():
+            raise asyncio.CancelledError
         if failure == "hangs":
             await until(healthy.is_set)
         return healthy.is_set()
 
-    health_check = healthy.wait if "thread" in failure else check
+    def check_in_thread():
+        healthy.wait(0.75 if "slow" in failure else None)
+
+    health_check = check_in_thread if "thread" in failure else check
     await relayed.add("a", "orders", health_check=health_check, **BRISK)
     healthy.clear()
     await until(lambda: relay.states == ["Up", "Down"])

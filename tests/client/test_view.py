@@ -18,12 +18,13 @@ async def test_it_follows_the_service(client, api):
     assert (names(view), view.current, view.pick().port) == ({"a"}, True, 80)
     assert await client.view("Orders") is view
 
-    changed = asyncio.create_task(view.changed())
+    changes = view.changes()
+    assert await anext(changes) == view.instances
     await api.register("b")
-    await changed
-    assert names(view) == {"a", "b"}
+    await until(lambda: names(view) == {"a", "b"})
+    assert len(await anext(changes)) == 2
     await api.deregister("a")
-    await until(lambda: names(view) == {"b"})
+    assert [instance.name for instance in await anext(changes)] == ["b"]
 
 
 async def test_it_keeps_its_last_answer_while_the_registry_is_away(standalone, client, api):

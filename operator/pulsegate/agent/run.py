@@ -19,7 +19,7 @@ async def run(settings: AgentSettings) -> None:
     # The first signal ends the registration, and a second one the drain.
     staying = asyncio.create_task(_stay_registered(settings))
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, staying.cancel)
+        loop.add_signal_handler(number, lambda: staying.cancelling() or staying.cancel())
     try:
         with contextlib.suppress(asyncio.CancelledError):
             await staying
@@ -59,16 +59,14 @@ def _options(settings: AgentSettings) -> Options:
             if target:
                 await check(target)
 
-    options = Options(
+    return Options(
+        address=settings.address,
         host_name=settings.host_name,
         ports=settings.port,
-        metadata=dict(pair.split("=", 1) for pair in settings.metadata),
+        metadata=dict(settings.metadata),
         weight=settings.weight,
         interval=settings.interval,
         timeout=settings.timeout,
         health_check=health_check,
         check_timeout=settings.check_timeout,
     )
-    if settings.address:
-        options["address"] = settings.address
-    return options

@@ -1,6 +1,5 @@
 """The settings of `pulsegate agent`."""
 
-import re
 import socket
 from typing import Annotated
 
@@ -13,11 +12,11 @@ from pulsegate.environment import LogLevel, NotAServiceLink, Several
 from pulsegate.registry.spec import DEFAULT_INTERVAL
 
 
-def _whole_pairs(pieces: list[str]) -> list[str]:
-    """A list is split at commas, but one with no `=` after it belongs to the value before."""
-    if pieces and "=" not in pieces[0]:
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
         raise ValueError("must be KEY=VALUE")
-    return re.split(",(?=[^,]*=)", ",".join(pieces)) if pieces else []
+    return key, value
 
 
 def _named_port(text: str) -> tuple[str, str]:
@@ -49,7 +48,7 @@ class AgentSettings(Access):
         Several[Annotated[tuple[str, int], BeforeValidator(_named_port)]], NotAServiceLink
     ] = []
     """PORT or NAME=PORT; repeatable. The first is the main one."""
-    metadata: Annotated[Several[str], AfterValidator(_whole_pairs)] = []
+    metadata: Several[Annotated[tuple[str, str], BeforeValidator(_pair)]] = []
     """KEY=VALUE; repeatable."""
     weight: float = 1
     """Its share of the service's traffic."""

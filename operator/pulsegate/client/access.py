@@ -28,7 +28,7 @@ def http_url(text: str) -> str:
     if not usable:
         raise ValueError("must be a URL such as http://host:8761")
     if url.user or url.password:
-        raise ValueError("must hold no password: use PULSEGATE_PASSWORD or a password file")
+        raise ValueError("must hold no password, since URLs are logged")
     return str(url)
 
 
@@ -55,6 +55,8 @@ class Access(Flags):
             raise ValueError(
                 "a login needs both a username and PULSEGATE_PASSWORD or a password file"
             )
+        if ":" in (self.username or ""):
+            raise ValueError("username: must hold no ':'")
         if not self.username and not self.token_file and os.access(USUAL_TOKEN_FILE, os.F_OK):
             self.token_file = USUAL_TOKEN_FILE
         return self

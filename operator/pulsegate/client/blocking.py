@@ -2,7 +2,9 @@
 
 import asyncio
 import atexit
+import logging
 import os
+import signal
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +14,8 @@ from pulsegate.client import sigterm
 from pulsegate.client.client import Client, Login, Options
 from pulsegate.client.instance import Instance
 from pulsegate.client.view import View
+
+log = logging.getLogger("pulsegate.client")
 
 T = TypeVar("T")
 
@@ -29,6 +33,8 @@ class BlockingClient:
         self._thread.start()
         self._wait(self._client.__aenter__())
         sigterm.install()
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            log.warning("SIGTERM will not deregister: make the BlockingClient in the main thread")
         atexit.register(self.close)
 
     def __enter__(self) -> Self:
@@ -60,6 +66,9 @@ class BlockingClient:
         if os.getpid() != self._process:
             work.close()
             raise RuntimeError("a BlockingClient does not survive a fork: make one in each worker")
+        if threading.current_thread() is self._thread:
+            work.close()
+            raise RuntimeError("a listener runs on the client's thread, so it cannot wait for it")
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 

@@ -11,12 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from pulsegate.client import sigterm
 from pulsegate.client.access import Access
 from pulsegate.client.connection import Connection
-from pulsegate.client.errors import Away, Refused
+from pulsegate.client.errors import Refused
 from pulsegate.client.instance import HealthCheck, Instance, Listener
 from pulsegate.client.record import Fields, Record
 from pulsegate.client.view import View
 from pulsegate.registry.problems import explain
-from pulsegate.registry.spec import Lifecycle, Name, State
+from pulsegate.registry.spec import Lifecycle, Model, Name, State
 
 log = logging.getLogger("pulsegate.client")
 
@@ -72,14 +72,11 @@ class Client:
         It returns after the first attempt. If the registry is away, attempts go on behind the
         scenes. It raises ValueError or Refused for a mistake that trying again would not mend.
         """
-        try:
-            _NAME.validate_python(name)
-        except ValidationError as error:
-            raise ValueError(f"name: {explain(error)}") from None
+        _checked(name)
         fields: dict[str, Any] = dict(options)
         persistent = fields.pop("persistent", False)
         # An instance with an address of its own may well stand for something outside this pod.
-        bound = fields.pop("bind_to_pod", "address" not in fields and not persistent)
+        bound = fields.pop("bind_to_pod", not fields.get("address") and not persistent)
         behaviour = (
             fields.pop("state", State.UP),
             fields.pop("health_check", None),
@@ -93,21 +90,32 @@ class Client:
         }
         instance = Instance(self._connection, name, Record(self._connection, fields), *behaviour)
 
-        earlier, self._instances[name] = self._instances.get(name), instance
         try:
-            if earlier:
-                await earlier.stop(deregister=False)
             await instance.start()
-        except Exception:
-            if self._instances.get(name) is instance:
-                del self._instances[name]
-            await instance.stop(deregister=False)
+        except BaseException:
+            await instance.stop()
+            if instance.standing and name not in self._instances:
+                # Cancelled, but too late: it is registered, so it must be taken along on leaving.
+                self._instances[name] = instance
             raise
+        # Only now, so that a mistake in the new one leaves the earlier one beating.
+        earlier, self._instances[name] = self._instances.get(name), instance
+        if earlier:
+            await earlier.stop()
+            instance.send_again()
         return instance
 
     async def remove(self, name: str) -> None:
-        """Stop beating and deregister. It raises Away or Refused if the registry was not told."""
-        await self._instances.pop(name).stop(deregister=True)
+        """Deregister, whoever added it. It raises Away or Refused if the registry was not told."""
+        if instance := self._instances.pop(_checked(name), None):
+            await instance.stop()
+        # Every server gets its turn before SIGTERM's patience runs out.
+        timeout = sigterm.PATIENCE / (len(self._access.server) + 0.5)
+        try:
+            await self._connection.call("DELETE", f"instances/{name}", Model, timeout=timeout)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
 
     async def view(self, service: str) -> View:
         """The service's Ready instances, kept current. It is empty if the registry is away."""
@@ -123,13 +131,22 @@ class Client:
         return view
 
     async def _leave(self) -> None:
-        instances, self._instances = self._instances.values(), {}
-        await asyncio.gather(*(instance.stop(deregister=False) for instance in instances))
-        leaving = [instance for instance in instances if not instance.persistent]
-        try:
-            async with asyncio.timeout(sigterm.PATIENCE), asyncio.TaskGroup() as tasks:
-                for instance in leaving:
-                    tasks.create_task(instance.stop(deregister=True))
-        except* (Away, Refused, TimeoutError) as problems:
-            cause = str(problems.exceptions[0]) or "no answer in time"
+        leaving = [
+            asyncio.wait_for(self._leave_with(instance), sigterm.PATIENCE)
+            for instance in self._instances.values()
+        ]
+        if problem := next(
+            filter(None, await asyncio.gather(*leaving, return_exceptions=True)), None
+        ):
+            cause = str(problem) or "no answer in time"
             log.warning("could not deregister, so the lease will have to run out: %s", cause)
+
+    async def _leave_with(self, instance: Instance) -> None:
+        await (instance.stop() if instance.persistent else self.remove(instance.name))
+
+
+def _checked(name: str) -> str:
+    try:
+        return _NAME.validate_python(name)
+    except ValidationError as error:
+        raise ValueError(f"name: {explain(error)}") from None

@@ -114,6 +114,8 @@ class Connection:
                 problems.append(Refused(f"{server}: {error}"))
             except (Away, aiohttp.ClientError, OSError) as error:
                 problems.append(Away(f"{server}: {_in_words(error)}"))
+            except Exception as error:  # Whatever it is, it must not end a loop of beats.
+                problems.append(Refused(f"cannot ask {server}: {_in_words(error)}"))
             else:
                 self._note_answer(index)
                 return answer

@@ -62,7 +62,6 @@ class Instance:
         self._refresh_wanted = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._sender = Sender(connection, name, self._registration, self._on_registered)
-        self._stopped = False
 
     @property
     def persistent(self) -> bool:
@@ -96,7 +95,7 @@ class Instance:
 
     async def registered(self) -> None:
         """Wait for as long as the registry is away. Raises Refused if it turns us down."""
-        while not (self.standing or self._stopped):
+        while not self.standing:
             if isinstance(self._sender.problem, Refused):
                 raise self._sender.problem
             self._sender.attempted.clear()
@@ -108,8 +107,6 @@ class Instance:
         # The first record is already true, so an instance that is down is never listed.
         await self._record.look()
         await self._check_health()
-        if self._stopped:
-            return
         self._sender.interval = self._record.current.lease.interval_seconds
         self._spawn(self._sender.run())
         self._spawn(self._keep_looking())
@@ -117,15 +114,15 @@ class Instance:
         if isinstance(self._sender.problem, Refused):
             raise self._sender.problem
 
-    async def stop(self, *, deregister: bool) -> None:
-        self._stopped = True
-        self._sender.attempted.set()
+    async def stop(self) -> None:
+        await self._sender.settle()
         tasks = self._tasks - {asyncio.current_task()}
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        if deregister:
-            await self._sender.deregister()
+
+    def send_again(self) -> None:
+        self._sender.mark_dirty()
 
     @property
     def _interval(self) -> float:

@@ -18,27 +18,32 @@ class Probe(Generic[T]):
         self._call: concurrent.futures.Future[Any] | None = None
 
     async def ask(self, timeout: float) -> T:
-        async with asyncio.timeout(timeout):
-            answer: Any
-            if inspect.iscoroutinefunction(self._look):
-                answer = self._look()
-            else:
-                answer = await asyncio.wrap_future(self._in_thread())
-            result: T = await answer if inspect.isawaitable(answer) else answer
-            return result
+        try:
+            async with asyncio.timeout(timeout):
+                answer: Any
+                if inspect.iscoroutinefunction(self._look):
+                    answer = self._look()
+                else:
+                    answer = await asyncio.wrap_future(self._in_thread())
+                result: T = await answer if inspect.isawaitable(answer) else answer
+                return result
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise RuntimeError("it awaited something that was cancelled") from None
 
     def _in_thread(self) -> concurrent.futures.Future[Any]:
-        # A thread cannot be stopped, so one that hangs is waited for again, and not joined by more.
         if self._call and not self._call.done():
-            return self._call
+            # A thread cannot be stopped, so one that hangs must not be joined by more.
+            raise TimeoutError
         call = self._call = concurrent.futures.Future()
         call.set_running_or_notify_cancel()
 
         def run() -> None:
             try:
                 call.set_result(self._look())
-            except Exception as error:
-                call.set_exception(error)
+            except BaseException as error:
+                call.set_exception(error if isinstance(error, Exception) else RuntimeError(error))
 
         # An executor's thread would keep the program from ending.
         threading.Thread(target=run, name="pulsegate-probe", daemon=True).start()

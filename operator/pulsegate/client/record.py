@@ -43,22 +43,25 @@ class Record:
         self._connection = connection
         self._fields: dict[str, Any] = {}
         self._own_address: str | None = None
-        self.update(fields)
-        self.current = _build({"service": fields["service"], "lifecycle": fields["lifecycle"]})
+        self.current = self.update(fields)
 
-    def update(self, fields: Mapping[str, Any]) -> None:
-        changes = {name: Probe(v) if callable(v) else v for name, v in fields.items()}
-        merged = self._fields | changes
-        if not any(isinstance(value, Probe) for value in merged.values()):
-            _build(merged)
+    def update(self, fields: Mapping[str, Any]) -> Registration:
+        """Raises ValueError for a bad field. The next `look` makes the change current."""
+        merged = self._fields | {name: Probe(v) if callable(v) else v for name, v in fields.items()}
+        plain = {name: v for name, v in merged.items() if not isinstance(v, Probe)}
+        if isinstance(merged.get("interval"), Probe):
+            # The lease's other times cannot be judged without it.
+            plain |= {"timeout": None, "evict_after": None}
+        checked = _build(plain)
         self._fields = merged
+        return checked
 
     async def look(self) -> None:
         values = {
             name: await value.ask(TIMEOUT) if isinstance(value, Probe) else value
             for name, value in self._fields.items()
         }
-        if "address" not in values and not values["pod_ref"]:
+        if not (values.get("address") or values["pod_ref"]):
             with contextlib.suppress(Away):
                 self._own_address = await self._connection.local_address()
             values["address"] = self._own_address
@@ -66,10 +69,9 @@ class Record:
 
     async def complete(self) -> Registration:
         """The current record. Raises Away if our own address is not known yet."""
-        if "address" in self._fields or self.current.pod_ref or self.current.address:
-            return self.current
-        self._own_address = await self._connection.local_address()
-        self.current = self.current.model_copy(update={"address": self._own_address})
+        if not (self.current.address or self.current.pod_ref):
+            self._own_address = await self._connection.local_address()
+            self.current = self.current.model_copy(update={"address": self._own_address})
         return self.current
 
 

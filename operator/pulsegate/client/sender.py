@@ -12,7 +12,7 @@ from aiolimiter import AsyncLimiter
 from pulsegate.client.connection import TIMEOUT, Connection, backoff
 from pulsegate.client.errors import Away, Refused
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
-from pulsegate.registry.spec import DEFAULT_INTERVAL, Lifecycle, Model
+from pulsegate.registry.spec import DEFAULT_INTERVAL, Lifecycle
 
 log = logging.getLogger("pulsegate.client")
 
@@ -42,6 +42,7 @@ class Sender:
         self._revision = 0
         self._acknowledged: int | None = None
         self._marked = asyncio.Event()
+        self._registering = asyncio.Lock()
         self._limit = AsyncLimiter(BURST, BURST / CHANGES_PER_SECOND)
         self.mark_dirty()
 
@@ -69,17 +70,16 @@ class Sender:
                     await self._marked.wait()
                     await self._limit.acquire()
 
-    async def deregister(self) -> None:
-        try:
-            await self._connection.call("DELETE", self._path, Model, timeout=self._timeout)
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
+    async def settle(self) -> None:
+        """Let a registration on its way arrive, and start no other: it could overtake a DELETE."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await self._registering.acquire()
 
     @property
     def _timeout(self) -> float:
-        # Short enough to try another server within the lease.
-        return max(1, min(self.interval, TIMEOUT))
+        # Once there is a lease, short enough to try another server within it.
+        return max(1, min(self.interval, TIMEOUT)) if self.standing else TIMEOUT
 
     async def _send(self) -> None:
         self._marked.clear()
@@ -89,7 +89,8 @@ class Sender:
             if await self._beat():
                 return
             self._acknowledged = None
-        await self._register()
+        async with self._registering:
+            await self._register()
 
     async def _beat(self) -> bool:
         path = f"{self._path}/heartbeat?revision={self._revision}"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections.abc import AsyncIterator
 from itertools import accumulate
 from urllib.parse import quote
 
@@ -45,9 +46,12 @@ class View:
             raise NoInstance(f"{self.service} has no Ready instance with a weight above 0")
         return random.choices(instances, cum_weights=weights)[0]
 
-    async def changed(self) -> None:
-        """Wait for the next change."""
-        await self._changed.wait()
+    async def changes(self) -> AsyncIterator[tuple[Endpoint, ...]]:
+        """The instances now, and again whenever they differ from those yielded last."""
+        while True:
+            yield (seen := self.instances)
+            if self.instances is seen:
+                await self._changed.wait()
 
     # For the client.
 
