@@ -26,10 +26,11 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(TOOLS) ## Measure CPU per request (needs wrk), then delays and load on the API server
+bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven)
 	$(BIN)/python -m benchmarks.own_api
 	$(BIN)/python -m benchmarks.control_plane
 	$(BIN)/python -m benchmarks.client
+	$(BIN)/python -m benchmarks.eureka
 
 generate: $(INSTALLED) ## Write the CRDs and the OpenAPI document from the models
 	$(BIN)/python -m sandbox.generate

@@ -1,17 +1,19 @@
-"""What Python can reach: aiohttp on uvloop, answering 200 to a heartbeat and doing nothing else."""
+"""What Python can reach: aiohttp on uvloop, answering 200 and doing nothing else."""
 
 import asyncio
 import sys
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
 
 
-async def ok(_: web.BaseRequest) -> web.Response:
-    return web.Response()
+async def main(kind: str, port: int, answer: bytes | None) -> None:
+    async def ok(request: web.BaseRequest) -> web.Response:
+        if request.body_exists:
+            await request.read()
+        return web.Response(body=answer)
 
-
-async def main(kind: str, port: int) -> None:
     runner: web.BaseRunner
     if kind == "application":
         application = web.Application()
@@ -26,4 +28,4 @@ async def main(kind: str, port: int) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(main(sys.argv[1], int(sys.argv[2])))
+    uvloop.run(main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]).read_bytes() or None))

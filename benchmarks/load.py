@@ -1,22 +1,26 @@
 """Server CPU per request under wrk, in interleaved rounds, as a machine's speed drifts."""
 
 import asyncio
+import contextlib
 import re
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from sandbox.process import Process
+from sandbox.cluster import Cluster
+from sandbox.process import Process, free_port, until
 
-CONNECTIONS = 16
-ROUNDS = 5
 ROUND_SECONDS = 2
+
+# In a request, this becomes a number of as many digits that rises with each request.
+SERIAL = "SERIAL-NUMBER-16"
 
 # wrk cycles through the requests in a file, in which a NUL ends each.
 _SCRIPT = """
-local requests, at = {}, 0
+local requests, at, serial = {}, 0, os.time() * 1e6
 function init(args)
   for request in io.open(args[1], "rb"):read("*a"):gmatch("(%Z+)") do
     requests[#requests + 1] = request
@@ -24,7 +28,8 @@ function init(args)
 end
 function request()
   at = at % #requests + 1
-  return requests[at]
+  serial = serial + 1
+  return (requests[at]:gsub("SERIAL%-NUMBER%-16", string.format("%.0f", serial)))
 end
 """
 
@@ -39,6 +44,8 @@ class Contender(NamedTuple):
     server: Process
     port: int
     requests: Sequence[str]
+    connections: int = 16
+    warm_seconds: int = 1
 
     async def microseconds(self, seconds: int = ROUND_SECONDS) -> float:
         with tempfile.TemporaryDirectory() as folder:
@@ -47,7 +54,15 @@ class Contender(NamedTuple):
             requests.write_bytes("\0".join(self.requests).encode())
             before = self.server.cpu_seconds
             wrk = await asyncio.create_subprocess_exec(
-                *("wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=30", "-s", script),
+                *(
+                    "wrk",
+                    "-t1",
+                    f"-c{self.connections}",
+                    f"-d{seconds}",
+                    "--timeout=30",
+                    "-s",
+                    script,
+                ),
                 *(f"http://127.0.0.1:{self.port}", "--", requests),
                 stdout=asyncio.subprocess.PIPE,
             )
@@ -58,9 +73,21 @@ class Contender(NamedTuple):
         return (self.server.cpu_seconds - before) / int(done[1]) * 1e6
 
 
-async def compare(contenders: dict[str, Contender], warm_seconds: int = 1) -> dict[str, float]:
+async def compare(contenders: dict[str, Contender], rounds: int = 5) -> dict[str, float]:
     """The median of each contender's rounds, in microseconds of CPU per request."""
     for contender in contenders.values():
-        await contender.microseconds(warm_seconds)
-    rounds = [[await each.microseconds() for each in contenders.values()] for _ in range(ROUNDS)]
-    return dict(zip(contenders, map(median, zip(*rounds, strict=True)), strict=True))
+        await contender.microseconds(contender.warm_seconds)
+    costs = [[await each.microseconds() for each in contenders.values()] for _ in range(rounds)]
+    return dict(zip(contenders, map(median, zip(*costs, strict=True)), strict=True))
+
+
+async def bare(
+    cluster: Cluster, kind: str, stack: contextlib.ExitStack, answer: bytes = b""
+) -> tuple[Process, int]:
+    port = free_port()
+    (answer_file := cluster.folder / f"answer-{port}").write_bytes(answer)
+    command = [sys.executable, "-m", "benchmarks.bare", kind, str(port), str(answer_file)]
+    server = Process(command, cluster.folder / f"bare-{port}.log")
+    stack.callback(server.stop)
+    await until(lambda: "listening" in server.log)
+    return server, port

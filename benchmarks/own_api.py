@@ -3,14 +3,12 @@
 import asyncio
 import contextlib
 import json
-import sys
 from functools import partial
 
-from benchmarks.load import Contender, compare, request
+from benchmarks.load import Contender, bare, compare, request
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.fleet import Fleet
 from sandbox.namespace import Namespace
-from sandbox.process import Process, free_port, until
 from sandbox.server import Pulsegate, install_chart, install_crds
 
 SIZES = (50, 5000)
@@ -25,15 +23,6 @@ def spec(number: int) -> dict[str, object]:
         "metadata": {"zone": "a", "version": "1.4.2"},
         "lease": {"intervalSeconds": 600},
     }
-
-
-async def bare(cluster: Cluster, kind: str, stack: contextlib.ExitStack) -> tuple[Process, int]:
-    port = free_port()
-    command = [sys.executable, "-m", "benchmarks.bare", kind, str(port)]
-    server = Process(command, cluster.folder / f"bare-{port}.log")
-    stack.callback(server.stop)
-    await until(lambda: "listening" in server.log)
-    return server, port
 
 
 async def measure(cluster: Cluster, size: int, stack: contextlib.ExitStack) -> dict[str, float]:

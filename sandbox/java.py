@@ -59,8 +59,10 @@ class SpringApp(Process):
         await until(check, timeout=180)
 
 
-def start_eureka(folder: Path, properties: dict[str, object] | None = None) -> SpringApp:
-    """The real Eureka server, alone, with its default settings and a 256 MB heap."""
+def start_eureka(
+    folder: Path, properties: dict[str, object] | None = None, heap: str = "256m"
+) -> SpringApp:
+    """The real Eureka server, alone, with its default settings."""
     alone: dict[str, object] = {
         "eureka.client.register-with-eureka": "false",
         "eureka.client.fetch-registry": "false",
@@ -68,4 +70,4 @@ def start_eureka(folder: Path, properties: dict[str, object] | None = None) -> S
         "eureka.client.service-url.defaultZone": "http://127.0.0.1:${server.port}/eureka/",
     }
     jar = build_jar(ROOT / "sandbox" / "eureka-server")
-    return SpringApp(jar, folder, alone | (properties or {}), "-Xms256m", "-Xmx256m")
+    return SpringApp(jar, folder, alone | (properties or {}), f"-Xms{heap}", f"-Xmx{heap}")

@@ -80,6 +80,16 @@ def test_pending_and_persistent_instances_are_in_no_count(world):
     assert list(world.unlisted()) == ["i0"]
 
 
+def test_last_words_of_down_from_a_whole_rollout_are_no_crowd(world):
+    world.fleet(3)
+    for number in range(20):
+        world.register(f"late{number}", state="Down")
+    world.cut_off.add("i0")
+    world.run(31)
+    assert not world.ever_preserved()
+    assert world.registry.headcount("shop").instances == 2
+
+
 def test_a_partition_of_one_namespace_shields_nobody_in_another(world):
     cut(world, [*world.fleet(10, "a/i"), world.fleet(2, "b/j")[0]])
     world.run(60)

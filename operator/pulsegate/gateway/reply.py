@@ -26,7 +26,7 @@ class Reply(web.StreamResponse):
             f"{name}: {value}\r\n" for name, value in {**(headers or {}), **length}.items()
         )
         self._head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{fields}".encode()
-        self._content = body
+        self.content = body
 
     async def prepare(self, request: web.BaseRequest) -> None:
         transport = request.transport
@@ -36,7 +36,7 @@ class Reply(web.StreamResponse):
         if not request.keep_alive or request.version != HttpVersion11:
             last = b"Connection: close\r\n" + last
             request.protocol.close()
-        transport.writelines((self._head, last, self._content))
+        transport.writelines((self._head, last, self.content))
         if request.protocol.writing_paused:
             await request.writer.drain()
 

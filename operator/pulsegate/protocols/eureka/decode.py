@@ -48,7 +48,7 @@ def registration(body: bytes, content_type: str, app: str, now: float) -> Instan
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise Invalid(f"cannot parse request body: {error}") from None
     except ValidationError as error:
-        raise Invalid(explain(error)) from None
+        raise Invalid(explain(error).replace("revision:", "lastDirtyTimestamp:")) from None
 
 
 def _spec(document: Json, app: str, now: float) -> InstanceSpec:
@@ -96,24 +96,25 @@ def _spec(document: Json, app: str, now: float) -> InstanceSpec:
         }
     )
     status = sent.get("status")
-    return InstanceSpec(
-        service=app.upper().lower(),
-        instance_id=str(instance_id) if isinstance(instance_id, int) else instance_id,
-        address=address,
-        host_name=host,
-        ports=_ports(
+    spec = {
+        "service": app.upper().lower(),
+        "instanceId": str(instance_id) if isinstance(instance_id, int) else instance_id,
+        "address": address,
+        "hostName": host,
+        "ports": _ports(
             eureka.port if eureka.port_enabled else 0,
             eureka.secure_port if eureka.secure_port_enabled else 0,
         ),
-        metadata=metadata,
-        lease=_lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
-        state=State.UP
+        "metadata": metadata,
+        "lease": _lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
+        "state": State.UP
         if status is None
         else STATES.get(str(status).strip().upper(), State.UNKNOWN),
-        revision=sent.get("lastDirtyTimestamp") or int(now * 1000),
-        eureka=eureka,
-        lifecycle=Lifecycle.EPHEMERAL,
-    )
+        "revision": sent.get("lastDirtyTimestamp") or int(now * 1000),
+        "eureka": eureka,
+        "lifecycle": Lifecycle.EPHEMERAL,
+    }
+    return InstanceSpec.model_validate(spec)
 
 
 def text_map(sent: Json) -> dict[str, str]:

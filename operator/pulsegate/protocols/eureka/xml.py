@@ -10,6 +10,8 @@ import xmltodict
 
 from pulsegate.errors import Invalid
 
+DEEPEST = 32
+
 # Letters that every edition of XML allows in a name. Any other is escaped.
 _LETTERS = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u00ff\u0410-\u044f\u4e00-\u9fa5"
 _NOT_IN_A_NAME = re.compile(f"^[^{_LETTERS}]|[^-.0-9{_LETTERS}]")
@@ -21,7 +23,9 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def parse(body: bytes) -> Any:
-    def tidy(_: object, name: str, value: Any) -> tuple[str, Any]:
+    def tidy(path: list[Any], name: str, value: Any) -> tuple[str, Any]:
+        if len(path) > DEEPEST:
+            raise ValueError(f"it is nested more than {DEEPEST} deep")
         if isinstance(value, dict) and value.get("$", "x").isspace():
             del value["$"]
         return _ESCAPE_IN_A_NAME.sub(_unescape, name), "" if value is None else value
