@@ -9,7 +9,7 @@ from sandbox.eureka import Eureka, record
 from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.server import Pulsegate, install_chart
-from tests.support import LASTING, PENDING, becomes, field, standing
+from tests.support import LASTING, PENDING, becomes, field, standing, stays
 
 EVERYTHING = {
     "sid": "sid",
@@ -80,32 +80,33 @@ async def test_overrides_are_the_same_through_eureka_and_kubectl(ns, eureka):
 async def test_of_two_overrides_at_once_the_later_stands(ns, eureka):
     await eureka.register("a")
     await ns.all_healthy(1)
-    for pause in range(10):
+    for _ in range(10):
         first = asyncio.create_task(eureka.on("PUT", "a", "/status?value=DOWN"))
-
-        async def began():
+        async with asyncio.timeout(60):
             while await eureka.statuses() != {"a": "DOWN"}:
                 pass
-
-        await began()
-        await asyncio.sleep(pause / 2000)
         await eureka.on("DELETE", "a", "/status")
         await first
         assert await eureka.statuses() == {"a": "UP"}
 
 
-async def test_an_override_that_cannot_be_stored_is_refused_and_undone(ns, eureka):
+async def test_overrides_that_cannot_be_stored_are_all_refused_and_undone(ns, eureka):
     await eureka.register("a")
     await ns.all_healthy(1)
-    await ns.kubectl("delete", f"rolebinding/pulsegate:{ns.name}:registry")
-
-    async def refused():
-        await eureka.on("DELETE", "a", "/status")
-        before = await eureka.statuses()
-        answer = await eureka.on("PUT", "a", "/status?value=DOWN")
-        return answer.status == 503 and await eureka.statuses() == before
-
-    await until(refused)
+    ns.cluster.apiserver.freeze()
+    try:
+        overrides = [eureka.on("PUT", "a", "/status?value=DOWN") for _ in range(2)]
+        answers = asyncio.gather(*overrides)
+        await becomes(eureka.statuses, {"a": "DOWN"})
+        await eureka.register("a", metadata={"newer": "yes"})
+        assert [answer.status for answer in await answers] == [503, 503]
+        found = await eureka.get("a")
+        assert (found["status"], found["metadata"]) == ("UP", {"newer": "yes"})
+    finally:
+        ns.cluster.apiserver.thaw()
+    (name,) = await ns.phases()
+    await becomes(field(ns, name, "spec", "metadata"), {"newer": "yes"})
+    await stays(eureka.statuses, {"a": "UP"}, 2)
 
 
 async def test_an_applied_instance_is_renewed_but_not_overridden_through_eureka(ns, eureka):
@@ -113,7 +114,8 @@ async def test_an_applied_instance_is_renewed_but_not_overridden_through_eureka(
     await ns.declare("a", instanceId="host:orders:80", podRef={"name": "pod"}, lease=LASTING)
     await becomes(standing(ns, "a"), PENDING)
     assert await eureka.statuses() == {}
-    await eureka.register("host:orders:80")
+    await eureka.register("host:orders:80", status="DOWN")
+    await eureka.on("PUT", "host:orders:80", "/status?value=UP")
     assert await eureka.statuses() == {"host:orders:80": "STARTING"}
     await ns.set_pod_status("pod", conditions=[{"type": "ContainersReady", "status": "True"}])
     await becomes(eureka.statuses, {"host:orders:80": "UP"})

@@ -52,6 +52,7 @@ async def test_whatever_is_not_found_has_no_body(eureka):
         ("GET", "/apps/PAY"),
         ("GET", "/apps/ORDERS/b"),
         ("GET", "/instances/b"),
+        ("GET", "/status"),
     ]:
         assert await eureka.call(method, path) == (404, b""), path
 
@@ -166,10 +167,14 @@ async def test_any_id_can_renew_and_cancel_escaped_or_not(eureka):
         assert (await eureka.register(each)).status == 204
     await eureka.register("a", app="PAY")
     assert set(await eureka.statuses("/vips/orders")) == set(ids)
-    for raw in ["http://host:80", "http:/host:80", "tx/203.0.113.5:8091", "a/status", "a+b"]:
+    for raw in ["http://host:80", "http:/host:80", "tx/203.0.113.5:8091", "a+b"]:
         assert (await eureka.call("PUT", f"/apps/ORDERS/{raw}")).status == 200
     await eureka.call("PUT", "/apps/ORDERS/tx/203.0.113.5:8091/status?value=DOWN")
     assert (await eureka.get("tx/203.0.113.5:8091"))["status"] == "DOWN"
+    await eureka.call("PUT", "/apps/ORDERS/a//status?value=DOWN")
+    for unknown in ("A/status", "A/metadata", "a+b"):
+        assert (await eureka.on("DELETE", unknown)).status == 404
+    assert [(await eureka.get(each))["status"] for each in ("a", "a/status")] == ["DOWN", "UP"]
     for each in ids:
         assert (await eureka.on("PUT", each)).status == 200
         assert (await eureka.on("DELETE", each)).status == 200
@@ -195,6 +200,8 @@ async def test_registrations_as_clients_write_them(eureka, api):
     sparse = {"app": "orders", "hostName": "js", "ipAddr": "js.example", "port": "80"}
     sparse |= {"dataCenterInfo": {"name": "myown"}, "status": "up", "leaseInfo": None}
     sparse |= {"metadata": {"n": 1, "b": True, "z": None, "deep": {"a": []}}, "new": {"a": 1}}
+    sparse |= {"vipAddress": 7, "securePort": {"$": -1, "@enabled": True}}
+    sparse |= {"leaseInfo": {"renewalIntervalInSecs": 0.5, "durationInSecs": 2**40}}
     await eureka.call("POST", "/apps/ORDERS", data="\ufeff" + json.dumps({"instance": sparse}))
     js = await eureka.get("js")
     assert (js["status"], js["ipAddr"], js["port"]["$"]) == ("UP", "js.example", 80)
@@ -232,7 +239,10 @@ async def test_bad_input_gets_a_400_that_names_the_cause_and_loses_nothing(eurek
         ({"json": []}, "must be an object"),
         ({"json": record("a")}, "holds no instance"),
         (xml("<instance>"), "cannot parse"),
-        (xml(entity), "entities"),
+        (xml(entity), "DOCTYPE"),
+        (xml('<!DOCTYPE a [<!ATTLIST a x CDATA "x">]><instance/>'.encode("utf-16")), "DOCTYPE"),
+        (xml("<instance><_-><a/></_-></instance>"), "Missing"),
+        ({"data": '{"instance": {"app": %s}}' % ("[" * 1010 + "]" * 1010)}, "app: must be text"),
         (xml(f"<instance><metadata>{deep}</metadata></instance>"), "nested"),
         (
             xml(f"<instance><dataCenterInfo><name>{deep}</name></dataCenterInfo></instance>"),
@@ -275,6 +285,9 @@ async def test_an_instance_from_the_own_api_is_a_whole_eureka_instance(eureka, a
     lease = {"intervalSeconds": 100.5}
     await api.register("a", address="203.0.113.1", ports=ports, weight=2, lease=lease)
     await api.register("worker")
+    await api.register("vip", service="pay", ports=[{"port": 81}], eureka={"vipAddress": "old"})
+    vip = await eureka.get("vip", app="PAY")
+    assert (vip["port"]["$"], vip["vipAddress"], vip["secureVipAddress"]) == (81, "old", "pay")
     a, worker = await eureka.get("a"), await eureka.get("worker")
     assert (a["hostName"], a["ipAddr"], a["vipAddress"]) == ("203.0.113.1", "203.0.113.1", "orders")
     assert [a["port"], a["securePort"]] == [{"$": n, "@enabled": "true"} for n in (80, 443)]

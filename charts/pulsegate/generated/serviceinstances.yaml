@@ -187,17 +187,18 @@ spec:
                     type: string
                     description: As it was sent, if that is not spec.address.
                   port:
-                    description: 'The plain port. Default: 7001.'
                     maximum: 65535
-                    minimum: 0
+                    minimum: -1
                     type: integer
+                    description: 'The plain port, as it was sent. Leave it out in a manifest: the ports,
+                      the lease and the VIPs then follow from the rest of the spec.'
                   portEnabled:
                     description: 'Whether the plain port is in use. Default: true.'
                     type: boolean
                   securePort:
                     description: 'The TLS port. Default: 7002.'
                     maximum: 65535
-                    minimum: 0
+                    minimum: -1
                     type: integer
                   securePortEnabled:
                     description: 'Whether the TLS port is in use. Default: false.'

@@ -1,8 +1,10 @@
 """The door to the registry: who may come in, and what must be stored before they are answered."""
 
+import asyncio
+import contextlib
 import re
-from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable, Collection
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 
@@ -10,9 +12,7 @@ from pulsegate.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from pulsegate.gateway.store import Store
 from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.registry import Registry
-from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec, Lifecycle
-
-T = TypeVar("T")
+from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec, Lifecycle, Override
 
 _NAMESPACE = re.compile(DNS_LABEL)
 _NAME = re.compile(DNS_NAME)
@@ -26,6 +26,7 @@ class Gateway:
         self._store = store
         self._served = frozenset(served)
         self._default = default
+        self._turns = WeakValueDictionary[Key, asyncio.Lock]()
 
     async def admit(self, request: web.BaseRequest, namespace: str | None) -> str:
         """The namespace that a request may read and write in: its URL's, else its credential's."""
@@ -56,47 +57,61 @@ class Gateway:
     async def register(self, key: Key, spec: InstanceSpec) -> Instance:
         if key.namespace not in self.registry.namespaces:
             await self._store.open_namespace(key.namespace)
-        if spec.lifecycle is Lifecycle.PERSISTENT:
-            return await self._durably(key, lambda: self.registry.register(key, spec))
-        return self.registry.register(key, spec)
+        if spec.lifecycle is not Lifecycle.PERSISTENT:
+            return self.registry.register(key, spec)
+        async with self._durably(key):
+            return self.registry.register(key, spec)
 
     async def deregister(self, key: Key) -> bool:
-        if (instance := self.registry.get(key)) and instance.persistent:
-            return await self._durably(key, lambda: self.registry.deregister(key))
-        return self.registry.deregister(key)
+        instance = self.registry.get(key)
+        if not (instance and instance.persistent):
+            return self.registry.deregister(key)
+        async with self._durably(key):
+            return self.registry.deregister(key)
 
-    async def amend(self, instance: Instance, **fields: Any) -> None:
-        """An administrator's change through a protocol."""
-        key = instance.key
-        fields = {name: v for name, v in fields.items() if getattr(instance.spec, name) != v}
-        if not fields:
+    async def override(
+        self, key: Key, change: Callable[[Override | None], Override | None]
+    ) -> None:
+        """An administrator's word, through a protocol."""
+        instance = self.registry.get(key)
+        if instance is None:
             return
-        if instance.declared:
-            raise Conflict(
-                f"{key} was applied, so only its manifest changes it: "
-                f"kubectl -n {key.namespace} edit serviceinstance {key.name}"
-            )
-        if "override" in fields or instance.persistent:
-            await self._durably(key, lambda: self.registry.amend(key, **fields))
-        else:
-            self.registry.amend(key, **fields)
+        needless = change(instance.spec.override) == instance.spec.override
+        # While another change is being stored, what is in memory may yet be undone.
+        if needless and key not in self._turns:
+            return
+        check_registered(instance)
+        async with self._durably(key):
+            if instance := self.registry.get(key):
+                self.registry.amend(key, override=change(instance.spec.override))
 
-    async def _durably(self, key: Key, command: Callable[[], T]) -> T:
+    @contextlib.asynccontextmanager
+    async def _durably(self, key: Key) -> AsyncIterator[None]:
         """For a change that no heartbeat would repair: it is stored, or undone and refused."""
-        self._store.check_writable()
-        before = self.registry.get(key)
-        result = command()
-        after = self.registry.get(key)
-        try:
-            await self._store.flush(key)
-        except Unavailable:
-            if self.registry.get(key) is after:
-                if before:
-                    self.registry.restore(before, self.registry.renewal_time(key))
-                else:
+        async with self._turns.setdefault(key, asyncio.Lock()):
+            self._store.check_writable()
+            before = self.registry.get(key)
+            yield
+            try:
+                await self._store.flush(key)
+            except Unavailable:
+                if before is None:
                     self.registry.deregister(key)
-            raise
-        return result
+                elif before.persistent:
+                    self.registry.restore(before, self.registry.renewal_time(key))
+                elif not before.declared:
+                    # Its client may have registered again meanwhile, and that stands.
+                    self.registry.amend(key, override=before.spec.override)
+                raise
+
+
+def check_registered(instance: Instance) -> None:
+    if instance.declared:
+        namespace, name = instance.key
+        raise Conflict(
+            f"{instance.key} was applied, so only its manifest changes it: "
+            f"kubectl -n {namespace} edit serviceinstance {name}"
+        )
 
 
 def check_name(name: str) -> None:

@@ -9,13 +9,13 @@ import logging
 from functools import partial
 
 from pulsegate.errors import Unavailable
-from pulsegate.kube.api import INSTANCES, Api
+from pulsegate.kube.api import INSTANCES, Api, Json
 from pulsegate.kube.cache import Cache, Stored
 from pulsegate.kube.events import Events
 from pulsegate.kube.objects import Object, read_object
 from pulsegate.kube.status import InstanceStatus
 from pulsegate.kube.writer import Priority, Write, Writer
-from pulsegate.registry.instance import DELETED, DEREGISTERED, Cause, Change, Key, Phase
+from pulsegate.registry.instance import DELETED, DEREGISTERED, Cause, Change, Instance, Key, Phase
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
@@ -39,10 +39,8 @@ class Instances:
         self._events = events
         # Names whose object belongs to an instance that has been removed.
         self._tombstones: set[Key] = set()
-        # Names with a create that has had no answer: it may yet turn out to have been stored.
-        self._unanswered: set[Key] = set()
-        # Specs on their way to the API server, to tell our own edits from those of others.
-        self._sent: dict[Key, InstanceSpec] = {}
+        # Specs that we have sent and not yet seen stored. Even one that failed may turn up.
+        self._sent: dict[Key, tuple[InstanceSpec, ...]] = {}
         self._refreshing: set[Key] = set()
 
     def load(self) -> None:
@@ -84,7 +82,6 @@ class Instances:
 
     def _on_object(self, key: Key, old: InstanceObject | None, new: InstanceObject | None) -> None:
         if new is None or new.deleting:
-            self._sent.pop(key, None)
             if key in self._tombstones:
                 self._tombstones.remove(key)
             elif old and not old.deleting:
@@ -96,7 +93,8 @@ class Instances:
                 self._events.warn(self.cache, key, new.spec)
         else:
             self._take(key, _registered_spec(old), new.spec, new.status)
-        self._unanswered.discard(key)
+        # Whatever else we sent was conditional on an earlier version, so it can no longer land.
+        self._sent.pop(key, None)
         self._writer.mark(self._plan, key, Priority.TRANSITION)
 
     def _take(
@@ -113,13 +111,11 @@ class Instances:
             self._registry.declare(key, spec)
         elif spec.lifecycle is not instance.spec.lifecycle:
             self._tombstones.add(key)
-        elif spec == self._sent.get(key):
-            # Our own write, which memory may already have moved on from.
-            del self._sent[key]
-        else:
+        # Memory may already have moved on from a write of our own.
+        elif spec not in (sent := self._sent.get(key, ())):
             if spec.override != (old.override if old else None):
                 self._registry.amend(key, override=spec.override)
-            if old and not any(_same_record(spec, x) for x in (old, self._sent.get(key, old))):
+            if old and not any(_same_record(spec, known) for known in (old, *sent)):
                 log.warning("%s: %s", key, EDIT_UNDONE.message)
                 self._events.warn(self.cache, key, EDIT_UNDONE)
 
@@ -130,7 +126,7 @@ class Instances:
         stored = self.cache.get(after.key)
         priority = Priority.TRANSITION
         if change.removed:
-            if _registered_spec(stored.value) if stored else after.key in self._unanswered:
+            if _registered_spec(stored.value) if stored else after.key in self._sent:
                 self._tombstones.add(after.key)
             priority = Priority.UNREPEATED
         elif stored is None:
@@ -159,11 +155,7 @@ class Instances:
         if key in self._tombstones:
             return partial(self._bury, key, stored)
         if stored is None:
-            if instance is None:
-                return None
-            self._unanswered.add(key)
-            self._sent[key] = instance.spec
-            return partial(self.cache.create, key, instance.spec.as_json())
+            return partial(self.cache.create, key, self._sending(instance)) if instance else None
 
         generation, spec, status, deleting = stored.value
         if deleting:
@@ -173,8 +165,7 @@ class Instances:
         elif instance is None:
             return None
         elif not instance.declared and instance.spec != spec:
-            self._sent[key] = instance.spec
-            return partial(self.cache.replace, key, stored, "spec", instance.spec.as_json())
+            return partial(self.cache.replace, key, stored, "spec", self._sending(instance))
         else:
             wanted = status.showing(instance, generation)
             if refreshing or wanted != status:
@@ -184,6 +175,10 @@ class Instances:
             return None
         return partial(self.cache.replace, key, stored, "status", wanted.as_json())
 
+    def _sending(self, instance: Instance) -> Json:
+        self._sent[instance.key] = (*self._sent.get(instance.key, ())[-3:], instance.spec)
+        return instance.spec.as_json()
+
     async def _bury(self, key: Key, stored: Stored[InstanceObject] | None) -> None:
         if stored:
             await self.cache.delete(key, stored)
@@ -191,7 +186,6 @@ class Instances:
         await self.cache.refetch(key)
         if self.cache.get(key) is None:
             self._tombstones.discard(key)
-            self._unanswered.discard(key)
             self._sent.pop(key, None)
 
 

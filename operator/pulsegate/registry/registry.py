@@ -32,6 +32,7 @@ from pulsegate.registry.spec import (
     Lifecycle,
     PodRef,
     SelfPreservation,
+    State,
     Terms,
 )
 from pulsegate.registry.table import Table
@@ -162,6 +163,14 @@ class Registry:
             predecessor.succeeded_at = lease.last_beat
         self._hear(lease, instance)
         return lease.instance
+
+    def report(self, key: Key, state: State) -> None:
+        """Take a client's word on its state, without the rest of a registration."""
+        lease = self._table.leases.get(key)
+        if lease and lease.instance.declared:
+            self._commit(lease, lease.instance._replace(reported_state=state))
+        else:
+            self.amend(key, state=state)
 
     def deregister(self, key: Key) -> bool:
         lease = self._table.leases.get(key)

@@ -222,11 +222,12 @@ JAVA_INT = 2**31 - 1
 class EurekaSpec(Model):
     ip_addr: Note | None = None
     """As it was sent, if that is not spec.address."""
-    port: int = Field(7001, ge=0, le=65535)
-    """The plain port. Default: 7001."""
+    port: Annotated[int, Field(ge=-1, le=65535)] | None = None
+    """The plain port, as it was sent. Leave it out in a manifest: the ports, the lease and the
+    VIPs then follow from the rest of the spec."""
     port_enabled: bool = True
     """Whether the plain port is in use. Default: true."""
-    secure_port: int = Field(7002, ge=0, le=65535)
+    secure_port: int = Field(7002, ge=-1, le=65535)
     """The TLS port. Default: 7002."""
     secure_port_enabled: bool = False
     """Whether the TLS port is in use. Default: false."""

@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from pulsegate.errors import Forbidden, Invalid, NotFound, TooLarge
-from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.gateway import Gateway, check_registered
 from pulsegate.gateway.http import LARGEST_BODY, Route, query_number, read_body
 from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
@@ -49,6 +49,10 @@ class EurekaApi:
             Route("GET", ROOT + "/instances/{id...}", self._instance_of_any_app),
             Route("GET", ROOT + "/vips/{vip...}", partial(self._vip, "vips")),
             Route("GET", ROOT + "/svips/{vip...}", partial(self._vip, "svips")),
+            *(
+                Route(method, ROOT + "/{path...}", self._nothing)
+                for method in ("GET", "PUT", "DELETE")
+            ),
         ]
 
     # Reads.
@@ -74,7 +78,8 @@ class EurekaApi:
     ) -> Reply:
         catalog = self._catalog(await self._admit(request, namespace))
         service, form = app and service_key(app), _format(request)
-        replies = (catalog.instance(service, each, form) for each in spellings(instance_id))
+        candidates = spellings(instance_id, request.rel_url.raw_path)
+        replies = (catalog.instance(service, each, form) for each in candidates)
         return next(filter(None, replies), NOT_FOUND)
 
     async def _instance_of_any_app(
@@ -96,38 +101,35 @@ class EurekaApi:
         return NO_CONTENT
 
     async def _put(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        instance, operation = self._find(await self._admit(request, namespace), app, rest)
+        instance, operation = self._find(request, await self._admit(request, namespace), app, rest)
         if instance is None:
             return NOT_FOUND
         if operation == "status":
-            await self._override(instance, _state(request.query.get("value", "")))
+            state = _state(request.query.get("value", ""))
+            await self._gateway.override(instance.key, partial(_with_status, state))
+            if state is State.UP:
+                # Some clients register as STARTING, and then say UP only by this route.
+                self._registry.report(instance.key, state)
         elif operation == "metadata":
-            await self._add_metadata(instance, request)
+            self._add_metadata(instance, request)
         elif not self._registry.beat(instance.key, query_number(request, "lastDirtyTimestamp")):
             return NOT_FOUND
         return OK
 
     async def _delete(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        instance, operation = self._find(await self._admit(request, namespace), app, rest)
+        instance, operation = self._find(request, await self._admit(request, namespace), app, rest)
         if instance is None or operation == "metadata":
             return NOT_FOUND
         if operation == "status":
             # It goes back to its own status, whichever one the caller suggests.
             _state(request.query.get("value", "UNKNOWN"))
-            await self._gateway.amend(instance, override=_overriding(instance, State.UP))
+            await self._gateway.override(instance.key, partial(_with_status, State.UP))
         else:
             await self._gateway.deregister(instance.key)
         return OK
 
-    async def _override(self, instance: Instance, state: State) -> None:
-        override = _overriding(instance, state)
-        if state is State.UP:
-            # Some clients register as STARTING, and then say UP only by this route.
-            await self._gateway.amend(instance, override=override, state=state)
-        else:
-            await self._gateway.amend(instance, override=override)
-
-    async def _add_metadata(self, instance: Instance, request: Request) -> None:
+    def _add_metadata(self, instance: Instance, request: Request) -> None:
+        check_registered(instance)
         added = decode.text_map({key: request.query[key] for key in request.query})
         try:
             metadata = _METADATA.validate_python(instance.spec.metadata | added)
@@ -136,7 +138,10 @@ class EurekaApi:
         grown = instance.spec.model_copy(update={"metadata": metadata})
         if len(grown.model_dump_json(exclude_defaults=True)) > LARGEST_BODY:
             raise TooLarge(f"metadata: the record would be larger than {LARGEST_BODY // 1024} KiB")
-        await self._gateway.amend(instance, metadata=metadata)
+        self._registry.amend(instance.key, metadata=metadata)
+
+    async def _nothing(self, *_: object) -> Reply:
+        return NOT_FOUND
 
     # What routes share.
 
@@ -147,18 +152,23 @@ class EurekaApi:
             # To an Eureka client a 404 means "register again", and it would show nobody why.
             raise Forbidden(*refusal.args) from None
 
-    def _find(self, namespace: str, app: str, rest: str) -> tuple[Instance | None, str]:
+    def _find(
+        self, request: Request, namespace: str, app: str, rest: str
+    ) -> tuple[Instance | None, str]:
         """The instance that the rest of a path names, and the operation after its id, if any."""
-        service = service_key(app)
-        if instance := self._registry.with_id(namespace, service, rest):
-            return instance, ""
-        instance_id, _, operation = rest.rpartition("/")
-        if operation not in ("status", "metadata"):
-            instance_id, operation = rest, ""
-        found = (
-            self._registry.with_id(namespace, service, each) for each in spellings(instance_id)
-        )
-        return next(filter(None, found), None), operation
+        service, raw_path = service_key(app), request.rel_url.raw_path
+
+        def named(text: str) -> Instance | None:
+            for each in spellings(text, raw_path):
+                if instance := self._registry.with_id(namespace, service, each):
+                    return instance
+            return None
+
+        if raw_path.rstrip("/").endswith(("/status", "/metadata")):
+            owner, _, operation = rest.rpartition("/")
+            if instance := named(owner) or named(owner.rstrip("/")):
+                return instance, operation
+        return named(rest), ""
 
     def _catalog(self, namespace: str) -> Catalog:
         catalog = self._catalogs.get(namespace) or Catalog(self._registry, namespace)
@@ -185,9 +195,9 @@ def _state(word: str) -> State:
     raise Invalid(f"value: must be one of {', '.join(STATES)}")
 
 
-def _overriding(instance: Instance, state: State) -> Override | None:
-    """Its override with the status changed, and any weight and metadata as they were."""
-    changed = (instance.spec.override or Override()).model_copy(
+def _with_status(state: State, override: Override | None) -> Override | None:
+    """An override with its status changed, and any weight and metadata as they were."""
+    changed = (override or Override()).model_copy(
         update={
             "out_of_service": state is not State.UP,
             "shown_as": None if state in (State.UP, State.OUT_OF_SERVICE) else state.value,

@@ -204,5 +204,5 @@ def _hashcode(statuses: Counter[str]) -> str:
 
 def _reply(document: bytes, form: Format, gzip: bool = False) -> Reply:
     if gzip:
-        return Reply(igzip.compress(document, 1), form.headers | {"Content-Encoding": "gzip"})
+        return Reply(igzip.compress(document, 2), form.headers | {"Content-Encoding": "gzip"})
     return Reply(document, form.headers)

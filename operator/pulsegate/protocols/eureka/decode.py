@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +14,7 @@ from pulsegate.protocols.eureka import xml
 from pulsegate.protocols.eureka.status import STATES
 from pulsegate.registry.problems import explain
 from pulsegate.registry.spec import (
+    JAVA_INT,
     LONGEST_INTERVAL,
     LONGEST_LEASE,
     EurekaSpec,
@@ -26,6 +28,7 @@ from pulsegate.registry.spec import (
 
 Json = dict[str, Any]
 
+DEFAULT_PORT = 7001
 # These have the same name in a registration and in `spec.eureka`.
 KEPT_AS_SENT = (
     "appGroupName",
@@ -44,7 +47,7 @@ def registration(body: bytes, content_type: str, app: str, now: float) -> Instan
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         document = xml.parse(body) if "xml" in content_type.lower() else orjson.loads(body)
-        return _spec(_object(document, "the body"), app, now)
+        return _spec(_object({"the body": document}, "the body"), app, now)
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise Invalid(f"cannot parse request body: {error}") from None
     except ValidationError as error:
@@ -52,69 +55,72 @@ def registration(body: bytes, content_type: str, app: str, now: float) -> Instan
 
 
 def _spec(document: Json, app: str, now: float) -> InstanceSpec:
-    sent = _object(document.get("instance"), "instance")
+    sent = _object(document, "instance")
     if not sent:
         raise Invalid("cannot parse request body: it holds no instance")
-    metadata = text_map(_object(sent.get("metadata"), "metadata"))
-    centre = _object(sent.get("dataCenterInfo"), "dataCenterInfo")
-    in_amazon = str(centre.get("name")).lower() == "amazon"
-    amazon = text_map(_object(centre.get("metadata"), "dataCenterInfo")) if in_amazon else {}
-    host, ip, sent_app = sent.get("hostName"), sent.get("ipAddr"), str(sent.get("app") or "")
-    instance_id = sent.get("instanceId") or amazon.get("instance-id") or _id_from(host, metadata)
+    metadata = text_map(_object(sent, "metadata"))
+    centre = _object(sent, "dataCenterInfo")
+    centre_name = _text(centre, "name") or ""
+    in_amazon = centre_name.lower() == "amazon"
+    amazon = text_map(_object(centre, "metadata")) if in_amazon else {}
+    host, ip, sent_app = _text(sent, "hostName"), _text(sent, "ipAddr"), _text(sent, "app")
+    instance_id = _text(sent, "instanceId") or amazon.get("instance-id") or _id_from(host, metadata)
 
-    for value, name in [(instance_id, "instanceId"), (host, "hostname"), (ip, "ip address")]:
-        if not value:
-            raise Invalid(f"Missing {name}")
-    if not sent_app:
-        raise Invalid("Missing appName")
+    if not (instance_id and host and ip and sent_app):
+        needed = {
+            "instanceId": instance_id,
+            "hostname": host,
+            "ip address": ip,
+            "appName": sent_app,
+        }
+        raise Invalid(f"Missing {next(name for name, value in needed.items() if not value)}")
     if sent_app.upper() != app.upper():
-        raise Invalid(
-            f"Mismatched appName, expecting {app.upper()} but was {sent_app[:512].upper()}"
-        )
-    if not centre.get("name"):
+        was = sent_app[:512].upper()
+        raise Invalid(f"Mismatched appName, expecting {app.upper()} but was {was}")
+    if not centre_name:
         raise Invalid("Missing dataCenterInfo Name" if centre else "Missing dataCenterInfo")
 
     address = None
     with contextlib.suppress(ValueError):
-        address = canonical_ip(str(ip))
-    lease = _object(sent.get("leaseInfo"), "leaseInfo")
-    kept = {name: sent.get(name) for name in KEPT_AS_SENT}
+        address = canonical_ip(ip)
+    lease = _object(sent, "leaseInfo")
     numbers = {
         **_port(sent, "port"),
         **_port(sent, "securePort"),
         "countryId": sent.get("countryId"),
-        "renewalIntervalInSecs": _if_positive(lease.get("renewalIntervalInSecs")),
-        "durationInSecs": _if_positive(lease.get("durationInSecs")),
+        "renewalIntervalInSecs": _seconds(lease, "renewalIntervalInSecs"),
+        "durationInSecs": _seconds(lease, "durationInSecs"),
     }
     eureka = EurekaSpec.model_validate(
-        {name: value for name, value in kept.items() if value is not None}
-        | {name: value for name, value in numbers.items() if value not in (None, "")}
-        | {
+        {
             "ipAddr": None if ip == address else ip,
-            "dataCenter": centre["name"],
+            "port": DEFAULT_PORT,
+            "dataCenter": centre_name,
             "dataCenterMetadata": {"instance-id": instance_id} | amazon if in_amazon else {},
+            **{name: _text(sent, name) for name in KEPT_AS_SENT if name in sent},
+            **{name: value for name, value in numbers.items() if value not in (None, "")},
         }
     )
-    status = sent.get("status")
-    spec = {
-        "service": app.upper().lower(),
-        "instanceId": str(instance_id) if isinstance(instance_id, int) else instance_id,
-        "address": address,
-        "hostName": host,
-        "ports": _ports(
-            eureka.port if eureka.port_enabled else 0,
-            eureka.secure_port if eureka.secure_port_enabled else 0,
-        ),
-        "metadata": metadata,
-        "lease": _lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
-        "state": State.UP
-        if status is None
-        else STATES.get(str(status).strip().upper(), State.UNKNOWN),
-        "revision": sent.get("lastDirtyTimestamp") or int(now * 1000),
-        "eureka": eureka,
-        "lifecycle": Lifecycle.EPHEMERAL,
-    }
-    return InstanceSpec.model_validate(spec)
+    status = _text(sent, "status")
+    state = State.UP if status is None else STATES.get(status.strip().upper(), State.UNKNOWN)
+    return InstanceSpec.model_validate(
+        {
+            "service": app.upper().lower(),
+            "instanceId": instance_id,
+            "address": address,
+            "hostName": host,
+            "ports": _ports(
+                eureka.port if eureka.port_enabled else None,
+                eureka.secure_port if eureka.secure_port_enabled else None,
+            ),
+            "metadata": metadata,
+            "lease": _lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
+            "state": state,
+            "revision": sent.get("lastDirtyTimestamp") or int(now * 1000),
+            "eureka": eureka,
+            "lifecycle": Lifecycle.EPHEMERAL,
+        }
+    )
 
 
 def text_map(sent: Json) -> dict[str, str]:
@@ -125,7 +131,8 @@ def text_map(sent: Json) -> dict[str, str]:
     }
 
 
-def _object(value: Any, name: str) -> Json:
+def _object(parent: Json, name: str) -> Json:
+    value = parent.get(name)
     if isinstance(value, dict):
         return value
     if value is None or (isinstance(value, str) and not value.strip()):
@@ -133,11 +140,21 @@ def _object(value: Any, name: str) -> Json:
     raise Invalid(f"{name}: must be an object")
 
 
-def _id_from(host: Any, metadata: dict[str, str]) -> Any:
+def _text(parent: Json, name: str) -> str | None:
+    value = parent.get(name)
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict | list):
+        raise Invalid(f"{name}: must be text")
+    return orjson.dumps(value).decode()
+
+
+def _id_from(host: str | None, metadata: dict[str, str]) -> str | None:
     """Early Spring clients keep their id in the metadata."""
-    if not (own := metadata.get("instanceId")):
+    own = metadata.get("instanceId")
+    if not (own and host):
         return host
-    return own if own.startswith(str(host)) else f"{host}:{own}"
+    return own if own.startswith(host) else f"{host}:{own}"
 
 
 def _port(sent: Json, name: str) -> Json:
@@ -147,18 +164,22 @@ def _port(sent: Json, name: str) -> Json:
     return {name: port}
 
 
-def _if_positive(seconds: Any) -> Any:
-    """Eureka takes zero or less to mean the default."""
-    return None if str(seconds).strip().startswith("-") or seconds in (0, "0") else seconds
+def _seconds(lease: Json, name: str) -> int | None:
+    try:
+        seconds = math.ceil(min(float(lease.get(name) or 0), JAVA_INT))
+    except (TypeError, ValueError, OverflowError):
+        raise Invalid(f"{name}: must be a number") from None
+    # Eureka takes zero or less to mean the default.
+    return seconds if seconds > 0 else None
 
 
 # A fleet has few different ports and leases, so its instances share them.
 
 
 @lru_cache(maxsize=1024)
-def _ports(plain: int, secure: int) -> tuple[Port, ...]:
+def _ports(plain: int | None, secure: int | None) -> tuple[Port, ...]:
     named = {"http": plain, "https": secure}
-    return tuple(Port(name=name, port=port) for name, port in named.items() if port)
+    return tuple(Port(name=name, port=port) for name, port in named.items() if port and port > 0)
 
 
 @lru_cache(maxsize=1024)

@@ -14,18 +14,15 @@ from pulsegate.protocols.eureka.status import override_of, status_of
 from pulsegate.registry.instance import Instance
 from pulsegate.registry.spec import DataCenter, EurekaSpec
 
-# Java's parsers give up on a whole document at a longer name.
-LONGEST_KEY = 1000
-
 
 def details(instance: Instance) -> EurekaSpec:
     """What the client sent or, for an instance that came another way, what one would have."""
     spec = instance.spec
-    if spec.eureka:
+    if spec.eureka and spec.eureka.port is not None:
         return spec.eureka
     plain = next((port.port for port in spec.ports if port.name != "https"), None)
     secure = next((port.port for port in spec.ports if port.name == "https"), None)
-    return EurekaSpec(
+    derived = EurekaSpec(
         port=plain or 0,
         port_enabled=bool(plain),
         secure_port=secure or 0,
@@ -35,6 +32,8 @@ def details(instance: Instance) -> EurekaSpec:
         vip_address=spec.service,
         secure_vip_address=spec.service,
     )
+    written = spec.eureka.model_dump(exclude_defaults=True, by_alias=False) if spec.eureka else None
+    return derived.model_copy(update=written) if written else derived
 
 
 def record(instance: Instance, action: str, updated: int, renewed: int) -> dict[str, Any]:
@@ -102,7 +101,7 @@ def _metadata(instance: Instance) -> dict[str, str]:
 
 
 def _readable(metadata: dict[str, str]) -> dict[str, str]:
-    return {k: v for k, v in metadata.items() if k != "@class" and len(k) <= LONGEST_KEY}
+    return {k: v for k, v in metadata.items() if k != "@class" and len(k) <= xml.LONGEST_KEY}
 
 
 class Format:

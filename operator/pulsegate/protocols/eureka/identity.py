@@ -15,11 +15,13 @@ def object_name(service: str, instance_id: str) -> str:
     return f"{slug}-{digest}" if slug else digest
 
 
-def spellings(instance_id: str) -> Iterator[str]:
-    """What an id may have been before a client put it into a URL without escaping it."""
-    # Spring folds `//`, and a trailing slash is taken for the path's.
-    for unfolded in (instance_id, instance_id.replace(":/", "://")):
-        yield unfolded
-        yield unfolded + "/"
-    # Steeltoe writes a space as a plus.
-    yield instance_id.replace("+", " ")
+def spellings(instance_id: str, raw_path: str) -> Iterator[str]:
+    """The id, and what it may have been before a client put it into a path without escaping it."""
+    yield instance_id
+    if "%2f" not in raw_path.lower():
+        # Spring Boot 2 folds `//`, and a trailing slash is taken for the path's.
+        unfolded = instance_id.replace(":/", "://")
+        yield from (unfolded, instance_id + "/", unfolded + "/")
+    if "+" in raw_path:
+        # Steeltoe's way to write a space.
+        yield instance_id.replace("+", " ")

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from typing import Any
-from xml.parsers.expat import ExpatError
+from xml.parsers.expat import ExpatError, ParserCreate
 from xml.sax.saxutils import escape
 
 import xmltodict
@@ -11,6 +11,8 @@ import xmltodict
 from pulsegate.errors import Invalid
 
 DEEPEST = 32
+# Java's parsers give up on a whole document at a longer name.
+LONGEST_KEY = 1000
 
 # Letters that every edition of XML allows in a name. Any other is escaped.
 _LETTERS = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u00ff\u0410-\u044f\u4e00-\u9fa5"
@@ -26,15 +28,21 @@ def parse(body: bytes) -> Any:
     def tidy(path: list[Any], name: str, value: Any) -> tuple[str, Any]:
         if len(path) > DEEPEST:
             raise ValueError(f"it is nested more than {DEEPEST} deep")
-        if isinstance(value, dict) and value.get("$", "x").isspace():
+        if isinstance(value, dict) and isinstance(value.get("$"), str) and value["$"].isspace():
             del value["$"]
         return _ESCAPE_IN_A_NAME.sub(_unescape, name), "" if value is None else value
 
     try:
-        # xmltodict refuses a document that declares entities.
+        checker = ParserCreate()
+        checker.StartDoctypeDeclHandler = _refuse_doctype
+        checker.Parse(body, True)
         return xmltodict.parse(body, cdata_key="$", strip_whitespace=False, postprocessor=tidy)
     except (ExpatError, ValueError, LookupError) as error:
         raise Invalid(f"cannot parse request body: {error}") from None
+
+
+def _refuse_doctype(*_: object) -> None:
+    raise ValueError("a DOCTYPE is not allowed, since its entities and defaults could expand")
 
 
 def element(name: str, value: Any) -> str:
@@ -42,8 +50,9 @@ def element(name: str, value: Any) -> str:
     if not isinstance(value, dict):
         return f"<{name}>{text(value) if isinstance(value, str) else value}</{name}>"
     if name == "metadata":
-        # Its keys are the user's, whatever they look like. One with no name cannot be written.
-        pairs = ((_name(key), text(item)) for key, item in value.items() if key)
+        # Its keys are the user's, whatever they look like.
+        named = ((_name(key), text(item)) for key, item in value.items())
+        pairs = ((key, item) for key, item in named if 0 < len(key) <= LONGEST_KEY)
         return f"<metadata>{''.join(f'<{key}>{item}</{key}>' for key, item in pairs)}</metadata>"
     attributes = content = ""
     for key, item in value.items():
