@@ -128,7 +128,7 @@ async def start_pair(cluster: Cluster, size: int, stack: contextlib.ExitStack) -
     return pair
 
 
-async def measure_reads(pair: Pair) -> None:
+async def measure_beats(pair: Pair) -> None:
     beats = [
         request(
             "PUT",
@@ -139,6 +139,9 @@ async def measure_reads(pair: Pair) -> None:
         for each in map(instance, range(pair.size))
     ]
     await pair.row("Heartbeat", beats)
+
+
+async def measure_reads(pair: Pair) -> None:
     await pair.reads("One app", *(f"/eureka/apps/APP-{n}" for n in range(pair.size // PER_APP)))
     await pair.reads("Whole registry", "/eureka/apps/")
 
@@ -166,6 +169,7 @@ async def main(cluster: Cluster, sizes: list[int]) -> None:
         # By then the registrations have left both servers' deltas, and both caches.
         quiet = time.monotonic() + DELTA_WINDOW + 65
         for pair in pairs:
+            await measure_beats(pair)
             await measure_reads(pair)
         await asyncio.sleep(quiet - time.monotonic())
         for pair in pairs:

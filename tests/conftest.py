@@ -23,8 +23,8 @@ async def ns(cluster):
 
 
 @pytest.fixture
-def supervise():
-    """Stops each process that it is given, and fails the test if one logged a crash."""
+def keep():
+    """Stops each process that it is given, and shows its log if the test fails."""
     processes = []
 
     def keep(process):
@@ -35,6 +35,13 @@ def supervise():
     for process in processes:
         process.stop()
         print(process.log[-20_000:])
+
+
+@pytest.fixture
+def supervise(keep):
+    """The same, and it fails the test if one logged a crash."""
+    processes = []
+    yield lambda process: processes.append(keep(process)) or process
     assert not any("Traceback" in process.log for process in processes)
 
 

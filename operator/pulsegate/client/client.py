@@ -135,9 +135,8 @@ class Client:
             asyncio.wait_for(self._leave_with(instance), sigterm.PATIENCE)
             for instance in self._instances.values()
         ]
-        if problem := next(
-            filter(None, await asyncio.gather(*leaving, return_exceptions=True)), None
-        ):
+        outcomes = await asyncio.gather(*leaving, return_exceptions=True)
+        if problem := next(filter(None, outcomes), None):
             cause = str(problem) or "no answer in time"
             log.warning("could not deregister, so the lease will have to run out: %s", cause)
 

@@ -5,6 +5,7 @@ import binascii
 import contextlib
 import hashlib
 from collections.abc import Awaitable, Callable, Collection
+from functools import lru_cache
 
 from async_lru import alru_cache
 
@@ -36,6 +37,7 @@ class Credentials:
         self._tokens: dict[str, tuple[str]] = {}
         self._secrets: dict[Key, bytes] = {}
         self._logins: dict[bytes, set[str]] = {}
+        self._of_login = lru_cache(maxsize=1024)(self._check_login)
 
     def set_secret(self, key: Key, digest: bytes | None) -> None:
         if digest:
@@ -43,6 +45,7 @@ class Credentials:
         else:
             self._secrets.pop(key, None)
         self._logins = {}
+        self._of_login.cache_clear()
         for secret, login in self._secrets.items():
             self._logins.setdefault(login, set()).add(secret.namespace)
 
@@ -72,7 +75,7 @@ class Credentials:
                         del self._tokens[token]
                 await asyncio.sleep(1 / RECHECKS_PER_SECOND)
 
-    def _of_login(self, encoded: str) -> Collection[str]:
+    def _check_login(self, encoded: str) -> Collection[str]:
         try:
             username, _, password = binascii.a2b_base64(encoded).partition(b":")
         except ValueError:

@@ -121,10 +121,9 @@ def query_flag(request: web.BaseRequest, name: str) -> bool:
 
 
 def query_number(request: web.BaseRequest, name: str) -> int | None:
-    url = request.rel_url
-    if not url.raw_query_string or name not in url.query:
-        return None
+    """Heartbeats ask this, and parsing their whole query would cost a tenth of each."""
+    _, found, rest = f"&{request.rel_url.raw_query_string}".partition(f"&{name}=")
     try:
-        return int(url.query[name])
+        return int(rest.partition("&")[0]) if found else None
     except ValueError:
         raise Invalid(f"{name}: must be a whole number") from None

@@ -76,7 +76,7 @@ class Registry:
     def with_id(self, namespace: str, service: str, instance_id: str) -> Instance | None:
         """`service` is a `service_key`. If objects share an id, the first that is alive has it."""
         found = None
-        for lease in self._table.by_id[namespace, service, instance_id]:
+        for lease in self._table.by_id.groups.get((namespace, service, instance_id), ()):
             if lease.instance.phase in ALIVE:
                 return lease.instance
             found = found or lease.instance

@@ -157,18 +157,17 @@ class EurekaApi:
     ) -> tuple[Instance | None, str]:
         """The instance that the rest of a path names, and the operation after its id, if any."""
         service, raw_path = service_key(app), request.rel_url.raw_path
-
-        def named(text: str) -> Instance | None:
-            for each in spellings(text, raw_path):
-                if instance := self._registry.with_id(namespace, service, each):
-                    return instance
-            return None
-
-        if raw_path.rstrip("/").endswith(("/status", "/metadata")):
+        if "/" in rest and raw_path.rstrip("/").endswith(("/status", "/metadata")):
             owner, _, operation = rest.rpartition("/")
-            if instance := named(owner) or named(owner.rstrip("/")):
-                return instance, operation
-        return named(rest), ""
+            for text in (owner, owner.rstrip("/")):
+                if instance := self._spelt(namespace, service, text, raw_path):
+                    return instance, operation
+        exact = self._registry.with_id(namespace, service, rest)
+        return exact or self._spelt(namespace, service, rest, raw_path), ""
+
+    def _spelt(self, namespace: str, service: str, text: str, raw_path: str) -> Instance | None:
+        found = (self._registry.with_id(namespace, service, s) for s in spellings(text, raw_path))
+        return next(filter(None, found), None)
 
     def _catalog(self, namespace: str) -> Catalog:
         catalog = self._catalogs.get(namespace) or Catalog(self._registry, namespace)

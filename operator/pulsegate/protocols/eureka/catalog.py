@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from isal import igzip
+from isal import isal_zlib
 
 from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.eureka import encode
@@ -202,7 +202,10 @@ def _hashcode(statuses: Counter[str]) -> str:
     return "".join(f"{status}_{count}_" for status, count in sorted(statuses.items()) if count)
 
 
-def _reply(document: bytes, form: Format, gzip: bool = False) -> Reply:
-    if gzip:
-        return Reply(igzip.compress(document, 2), form.headers | {"Content-Encoding": "gzip"})
-    return Reply(document, form.headers)
+def _reply(pieces: list[bytes], form: Format, gzip: bool = False) -> Reply:
+    if not gzip:
+        return Reply(b"".join(pieces), form.headers)
+    # Piece by piece: the memory for a whole registry costs more than compressing it does.
+    packer = isal_zlib.compressobj(2, wbits=16 + isal_zlib.MAX_WBITS)
+    packed = b"".join([*map(packer.compress, pieces), packer.flush()])
+    return Reply(packed, form.headers | {"Content-Encoding": "gzip"})

@@ -117,12 +117,13 @@ class Format:
     def application(self, name: str, instances: Iterable[bytes]) -> bytes:
         return b'{"name":%s,"instance":[%s]}' % (orjson.dumps(name), b",".join(instances))
 
-    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> bytes:
+    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> list[bytes]:
         head = f'"versions__delta":"{version}","apps__hashcode":"{hashcode}"'.encode()
-        return b'{"applications":{%s,"application":[%s]}}' % (head, b",".join(parts))
+        separated = [piece for part in parts for piece in (b",", part)][1:]
+        return [b'{"applications":{%s,"application":[' % head, *separated, b"]}}"]
 
-    def document(self, root: bytes, part: bytes) -> bytes:
-        return b'{"%s":%s}' % (root, part)
+    def document(self, root: bytes, part: bytes) -> list[bytes]:
+        return [b'{"%s":' % root, part, b"}"]
 
 
 class XmlFormat(Format):
@@ -136,12 +137,12 @@ class XmlFormat(Format):
         head = xml.element("name", name).encode()
         return b"<application>%s%s</application>" % (head, b"".join(instances))
 
-    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> bytes:
+    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> list[bytes]:
         head = xml.element("versions__delta", version) + xml.element("apps__hashcode", hashcode)
-        return b"<applications>%s%s</applications>" % (head.encode(), b"".join(parts))
+        return [b"<applications>" + head.encode(), *parts, b"</applications>"]
 
-    def document(self, root: bytes, part: bytes) -> bytes:
-        return part
+    def document(self, root: bytes, part: bytes) -> list[bytes]:
+        return [part]
 
 
 JSON, XML = Format(), XmlFormat()
