@@ -1,6 +1,7 @@
 """Puts the parts together, runs them, and stops them in order."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -24,6 +25,9 @@ log = logging.getLogger("pulsegate")
 
 
 async def serve(settings: Settings) -> None:
+    # Little here is cyclic, and each full collection walks every instance.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -82,6 +82,8 @@ class Api:
         # Many clusters' CAs lack key identifiers, which Python 3.13 would refuse. The chain and
         # the host name are still checked.
         configuration.disable_strict_ssl_verification = True
+        # Else each request asks a thread for proxy variables and .netrc. The watches never do.
+        configuration.client_session_kwargs = {"trust_env": False}
         try:
             if in_cluster:
                 config.load_incluster_config(client_configuration=configuration)

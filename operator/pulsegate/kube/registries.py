@@ -10,7 +10,7 @@ from pulsegate.kube.api import REGISTRIES, Api, ApiError
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.events import Events
 from pulsegate.kube.objects import Object, read_object
-from pulsegate.kube.status import RegistryStatus
+from pulsegate.kube.status import Mode, RegistryStatus
 from pulsegate.kube.writer import Priority, Write, Writer
 from pulsegate.registry.instance import Cause, Change, Key
 from pulsegate.registry.registry import Registry
@@ -31,6 +31,7 @@ class Registries:
         self._writer = writer
         self._events = events
         self._namespaces: set[str] = set()
+        self._recounting: set[Key] = set()
         # A fleet that starts at once shares one question.
         self.check_namespace = alru_cache(ttl=2)(self._check_namespace)
 
@@ -43,8 +44,9 @@ class Registries:
         while True:
             await asyncio.sleep(RECOUNT_PERIOD)
             for namespace in self._namespaces.union(self._registry.namespaces):
-                if self._plan(Key(namespace, NAME)):
-                    self._writer.mark(self._plan, Key(namespace, NAME), Priority.REFRESH)
+                if self._recount(key := Key(namespace, NAME)):
+                    self._recounting.add(key)
+                    self._writer.mark(self._plan, key, Priority.REFRESH)
                     await asyncio.sleep(1 / RECOUNTS_PER_SECOND)
                 await asyncio.sleep(0)
 
@@ -86,6 +88,15 @@ class Registries:
         self._writer.mark(self._plan, key, Priority.UNREPEATED)
 
     def _plan(self, key: Key) -> Write | None:
+        """Counting takes as long as the namespace is large, so counts wait for their turn."""
+        if (stored := self.cache.get(key)) and key not in self._recounting:
+            status, mode = stored.value.status, Mode.of(self._registry.preserving(key.namespace))
+            if (status.mode, status.observed_generation) == (mode, stored.value.generation):
+                return None
+        self._recounting.discard(key)
+        return self._recount(key)
+
+    def _recount(self, key: Key) -> Write | None:
         stored = self.cache.get(key)
         if stored is None:
             # The spec stays empty, so that whoever applies one later owns every field.

@@ -183,6 +183,10 @@ class Mode(StrEnum):
     NORMAL = "Normal"
     SELF_PRESERVATION = "SelfPreservation"
 
+    @classmethod
+    def of(cls, preserving: bool) -> "Mode":
+        return cls.SELF_PRESERVATION if preserving else cls.NORMAL
+
 
 class RegistryStatus(Status):
     mode: Mode | None = None
@@ -198,5 +202,5 @@ class RegistryStatus(Status):
 
     @classmethod
     def of(cls, headcount: Headcount, generation: int) -> Self:
-        mode = Mode.SELF_PRESERVATION if headcount.preserved else Mode.NORMAL
+        mode = Mode.of(headcount.preserved > 0)
         return cls(mode=mode, observed_generation=generation, **headcount._asdict())

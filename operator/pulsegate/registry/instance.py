@@ -85,23 +85,28 @@ class Instance(NamedTuple):
     eviction_time: float | None = None
 
     @property
-    def readiness(self) -> Readiness:
-        """Whether callers get this instance: for discovery, status and pods alike."""
+    def obstacle(self) -> Cause | None:
+        """Why callers do not get this instance, if so: for discovery, status and pods alike."""
         if self.phase not in ALIVE:
-            return Readiness(False, self.cause)
+            return self.cause
         if self.out_of_service:
-            return Readiness(False, OVERRIDDEN)
+            return OVERRIDDEN
         if self.pod_missing:
-            return Readiness(False, POD_NOT_FOUND)
+            return POD_NOT_FOUND
         if self.pod and not self.pod.containers_ready:
-            return Readiness(False, POD_NOT_READY)
+            return POD_NOT_READY
         if (state := self.state) is not State.UP:
-            return Readiness(False, Cause(f"Reported{state}", f"The instance says it is {state}"))
-        return Readiness(True, self.cause)
+            return Cause(f"Reported{state}", f"The instance says it is {state}")
+        return None
 
     @property
     def ready(self) -> bool:
-        return self.readiness.ready
+        return self.obstacle is None
+
+    @property
+    def readiness(self) -> Readiness:
+        obstacle = self.obstacle
+        return Readiness(obstacle is None, obstacle or self.cause)
 
     @property
     def state(self) -> State:
@@ -170,7 +175,9 @@ class Change(NamedTuple):
     @property
     def is_transition(self) -> bool:
         before, after = self.before, self.after
-        return not before or (before.phase, before.readiness) != (after.phase, after.readiness)
+        if not before or before.phase is not after.phase:
+            return True
+        return (before.obstacle or before.cause) != (after.obstacle or after.cause)
 
 
 def service_key(service: str) -> str:

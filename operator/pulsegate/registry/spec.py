@@ -5,6 +5,7 @@ that no schema can state has its CEL twin beside it, so `kubectl apply` refuses 
 """
 
 from enum import StrEnum
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -44,6 +45,10 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    def __eq__(self, other: object) -> bool:
+        # Each change compares specs, and pydantic's own way is five times as slow.
+        return type(other) is type(self) and self.__dict__ == other.__dict__
+
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
 
@@ -74,6 +79,7 @@ class State(Word):
 NOT_AN_IP = "must be an IP address; a DNS name goes in hostName"
 
 
+@lru_cache(maxsize=256)
 def canonical_ip(text: str) -> str:
     try:
         address = ip_address(text)
@@ -135,6 +141,12 @@ class Terms(NamedTuple):
         return self.timeout + self.interval / 5
 
 
+@lru_cache(maxsize=1024)
+def _terms(interval: float, timeout: float | None, evict_after: float | None) -> Terms:
+    timeout = timeout or round(3 * interval, 9)
+    return Terms(interval, timeout, evict_after or min(2 * timeout, LONGEST_LEASE))
+
+
 SHORT_TIMEOUT = "timeoutSeconds must be at least twice intervalSeconds (which defaults to 5)"
 EARLY_EVICTION = "evictAfterSeconds must be at least timeoutSeconds (which defaults to 3 intervals)"
 _INTERVAL = f"(has(self.intervalSeconds) ? self.intervalSeconds : {DEFAULT_INTERVAL})"
@@ -161,9 +173,7 @@ class LeaseSpec(Model):
 
     @property
     def terms(self) -> Terms:
-        timeout = self.timeout_seconds or round(3 * self.interval_seconds, 9)
-        evict_after = self.evict_after_seconds or min(2 * timeout, LONGEST_LEASE)
-        return Terms(self.interval_seconds, timeout, evict_after)
+        return _terms(self.interval_seconds, self.timeout_seconds, self.evict_after_seconds)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -2,12 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from pulsegate.registry.instance import Instance, Key, Phase
 from pulsegate.registry.lease import Lease
 
 G = TypeVar("G", bound=Hashable)
+M = TypeVar("M", bound=Hashable)
+V = TypeVar("V")
+
+
+def discard(groups: dict[G, dict[M, V]], group: G, member: M) -> V:
+    """Take a member out of its group, and the group out if it was the last."""
+    value = groups[group].pop(member)
+    if not groups[group]:
+        del groups[group]
+    return value
 
 
 class Index(Generic[G]):
@@ -29,9 +40,7 @@ class Index(Generic[G]):
         if old == new:
             return
         if old is not None:
-            del self.groups[old][lease]
-            if not self.groups[old]:
-                del self.groups[old]
+            discard(self.groups, old, lease)
         if new is not None:
             self.groups.setdefault(new, {})[lease] = None
 
@@ -43,6 +52,10 @@ def _endpoint(instance: Instance) -> tuple[str, str, str, int | None] | None:
 
 def _preserved_in(instance: Instance) -> str | None:
     return instance.key.namespace if instance.phase is Phase.PRESERVED else None
+
+
+# The fields of a spec that decide its groups.
+_indexed = attrgetter("service", "instance_id", "pod_ref", "address", "host_name", "ports")
 
 
 class Table:
@@ -66,7 +79,7 @@ class Table:
         elif before:
             del self.leases[before.key]
         self.preserved.move(lease, before, after)
-        if not (before and after and before.spec is after.spec):
+        if not (before and after and _indexed(before.spec) == _indexed(after.spec)):
             for index in (
                 self.by_namespace,
                 self.by_service,

@@ -2,8 +2,9 @@
 
 import itertools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from isal import isal_zlib
@@ -14,6 +15,7 @@ from pulsegate.protocols.eureka.encode import Format
 from pulsegate.protocols.eureka.status import status_of
 from pulsegate.registry.instance import ALIVE, Change, Instance
 from pulsegate.registry.registry import Registry
+from pulsegate.registry.table import discard
 
 T = TypeVar("T")
 
@@ -32,11 +34,9 @@ class Entry:
     updated: int
     # The record in each format, cut in two at the number that every heartbeat changes.
     halves: dict[Format, tuple[bytes, bytes]] = field(default_factory=dict)
-
-    def vips(self) -> Iterator[tuple[str, str]]:
-        details = encode.details(self.instance)
-        for route, names in (("vips", details.vip_address), ("svips", details.secure_vip_address)):
-            yield from ((route, name) for name in (names or "").split(",") if name)
+    # Worked out once, for when it is added and for when it is removed.
+    status: str = ""
+    vips: frozenset[tuple[str, str]] = frozenset()
 
 
 class Catalog:
@@ -60,7 +60,7 @@ class Catalog:
 
     def follow(self, change: Change) -> None:
         before, after = change.before, change.after
-        if before and (before.service, before.id) != (after.service, after.id):
+        if before and (before.spec.service, before.id) != (after.spec.service, after.id):
             self._update(before.service, before.id)
         self._update(after.service, after.id)
 
@@ -92,7 +92,7 @@ class Catalog:
         entries = self._vips.get((route, name), {})
 
         def build() -> Reply:
-            hashcode = _hashcode(Counter(status_of(entry.instance) for entry in entries))
+            hashcode = _hashcode(Counter(entry.status for entry in entries))
             return _reply(form.applications(-1, hashcode, self._sections(entries, form)), form)
 
         return self._cached((route, name), form, build) if entries else build()
@@ -151,9 +151,7 @@ class Catalog:
         instance = self._registry.with_id(self._namespace, service, instance_id)
         now = encode.milliseconds(self._clock.wall())
         if instance and instance.phase in ALIVE:
-            if old and instance == old.instance._replace(
-                phase=instance.phase, cause=instance.cause
-            ):
+            if old and _looks_the_same(instance, old.instance):
                 return
             modified = old and old.instance.spec.override != instance.spec.override
             new = latest = Entry(instance, "MODIFIED" if modified else "ADDED", now)
@@ -163,27 +161,30 @@ class Catalog:
             return
 
         if old:
-            self._remove(old)
+            self._remove(service, instance_id)
         if new:
-            self._add(new)
+            self._add(service, instance_id, new)
         self._recent.pop((service, instance_id), None)
         self._recent[service, instance_id] = (self._clock.now(), latest)
         self._forget_old_changes()
         for topic in (_EVERYTHING, _DELTA, ("app", service)):
             self._cache.pop(topic, None)
 
-    def _add(self, entry: Entry) -> None:
-        self._apps.setdefault(entry.instance.service, {})[entry.instance.id] = entry
-        self._statuses[status_of(entry.instance)] += 1
-        for vip in entry.vips():
+    def _add(self, service: str, instance_id: str, entry: Entry) -> None:
+        details = encode.details(entry.instance)
+        entry.status = status_of(entry.instance)
+        entry.vips = _vips(details.vip_address, details.secure_vip_address)
+        self._apps.setdefault(service, {})[instance_id] = entry
+        self._statuses[entry.status] += 1
+        for vip in entry.vips:
             self._vips.setdefault(vip, {})[entry] = None
             self._cache.pop(vip, None)
 
-    def _remove(self, entry: Entry) -> None:
-        _discard(self._apps, entry.instance.service, entry.instance.id)
-        self._statuses[status_of(entry.instance)] -= 1
-        for vip in set(entry.vips()):
-            _discard(self._vips, vip, entry)
+    def _remove(self, service: str, instance_id: str) -> None:
+        entry = discard(self._apps, service, instance_id)
+        self._statuses[entry.status] -= 1
+        for vip in entry.vips:
+            discard(self._vips, vip, entry)
             self._cache.pop(vip, None)
 
     def _forget_old_changes(self) -> None:
@@ -192,10 +193,14 @@ class Catalog:
             self._recent.popitem(last=False)
 
 
-def _discard(groups: dict[Any, dict[Any, Any]], group: Hashable, member: Hashable) -> None:
-    del groups[group][member]
-    if not groups[group]:
-        del groups[group]
+def _looks_the_same(new: Instance, old: Instance) -> bool:
+    return new.revision == old.revision and new == old._replace(phase=new.phase, cause=new.cause)
+
+
+@lru_cache(maxsize=4096)
+def _vips(plain: str | None, secure: str | None) -> frozenset[tuple[str, str]]:
+    lists = {"vips": plain or "", "svips": secure or ""}
+    return frozenset((route, name) for route in lists for name in lists[route].split(",") if name)
 
 
 def _hashcode(statuses: Counter[str]) -> str:
