@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 TOOLS := .tools/installed
 
-.PHONY: help demo test test-interop test-image lint bench generate pins clean
+.PHONY: help demo test test-interop test-image lint bench simulate generate pins clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -30,7 +30,11 @@ bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven
 	$(BIN)/python -m benchmarks.own_api
 	$(BIN)/python -m benchmarks.control_plane
 	$(BIN)/python -m benchmarks.client
+	$(BIN)/python -m benchmarks.replicas
 	$(BIN)/python -m benchmarks.eureka
+
+simulate: $(INSTALLED) ## Play 100,000 seeded histories of three replicas under faults
+	$(BIN)/python -m tests.replicas.histories 100000
 
 generate: $(INSTALLED) ## Write the CRDs and the OpenAPI document from the models
 	$(BIN)/python -m sandbox.generate

@@ -96,8 +96,14 @@ class Cluster:
 
         await until(answers, timeout=180)
 
-    def write_kubeconfig(self, name: str, token: str) -> Path:
-        cluster = {"server": self.url, "certificate-authority": str(self.certificate)}
+    async def restart_apiserver(self) -> None:
+        """It remembers no history from before its start, so an older watch then gets a 410."""
+        self.apiserver.stop()
+        self.apiserver.start()
+        await self.ready()
+
+    def write_kubeconfig(self, name: str, token: str, url: str | None = None) -> Path:
+        cluster = {"server": url or self.url, "certificate-authority": str(self.certificate)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",

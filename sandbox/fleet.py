@@ -17,7 +17,7 @@ class Answer(NamedTuple):
 
 class Fleet:
     def __init__(self, url: str, namespace: str, headers: dict[str, str] | None = None) -> None:
-        self._base = f"{url}/v1/namespaces/{namespace}"
+        self.base = f"{url}/v1/namespaces/{namespace}"
         self.session = aiohttp.ClientSession(headers=headers)
         self._beating: dict[str, asyncio.Task[None]] = {}
         # When each instance's last beat was accepted, on the monotonic clock.
@@ -35,7 +35,7 @@ class Fleet:
         await self.session.close()
 
     async def call(self, method: str, path: str, **options: Any) -> Answer:
-        async with self.session.request(method, self._base + path, **options) as response:
+        async with self.session.request(method, self.base + path, **options) as response:
             return Answer(response.status, orjson.loads(await response.read() or b"null"))
 
     async def register(self, name: str, **spec: Any) -> Answer:
@@ -52,7 +52,7 @@ class Fleet:
         return {instance["name"] for instance in answer.body["instances"]}
 
     def watch(self, service: str = "orders") -> Any:
-        return self.session.get(f"{self._base}/services/{service}?watch=true")
+        return self.session.get(f"{self.base}/services/{service}?watch=true")
 
     async def join(self, name: str, interval: float, **spec: Any) -> None:
         """Register, and beat from then on."""

@@ -19,25 +19,39 @@ CHART = ROOT / "charts" / "pulsegate"
 
 
 class Pulsegate(Process):
-    def __init__(self, folder: Path, flags: Sequence[str], kubeconfig: Path | None = None) -> None:
-        self.port = free_port()
+    def __init__(
+        self,
+        folder: Path,
+        flags: Sequence[str],
+        kubeconfig: Path | None = None,
+        *,
+        port: int | None = None,
+        module: str = "pulsegate",
+        **env: str,
+    ) -> None:
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        command = [sys.executable, "-m", "pulsegate", "serve", *flags]
+        command = [sys.executable, "-m", module, "serve", *flags]
         super().__init__(
             [*command, "--host=127.0.0.1", f"--port={self.port}"],
             folder / f"pulsegate-{secrets.token_hex(4)}.log",
-            {"KUBECONFIG": str(kubeconfig or folder / "no-cluster")},
+            {"KUBECONFIG": str(kubeconfig or folder / "no-cluster"), **env},
         )
 
     @classmethod
-    async def from_release(cls, namespace: Namespace) -> Self:
+    async def from_release(
+        cls, namespace: Namespace, *more: str, api_url: str | None = None, **options: Any
+    ) -> Self:
         """Do what a kubelet would for the chart's Deployment: its flags, under its account."""
         cluster = namespace.cluster
         path = f"/apis/apps/v1/namespaces/{namespace.name}/deployments/pulsegate"
         pod = (await cluster.call("GET", path))["spec"]["template"]["spec"]
         token = await namespace.token(pod["serviceAccountName"], audience=None)
-        _, *flags = pod["containers"][0]["args"]
-        return cls(cluster.folder, flags, cluster.write_kubeconfig(namespace.name, token))
+        _, *flags = (
+            flag.replace("$(POD_IP)", "127.0.0.1") for flag in pod["containers"][0]["args"]
+        )
+        kubeconfig = cluster.write_kubeconfig(secrets.token_hex(4), token, api_url)
+        return cls(cluster.folder, [*flags, *more], kubeconfig, **options)
 
     async def readiness(self) -> str:
         """The answer of /readyz, or nothing if it is not listening yet."""
@@ -72,7 +86,11 @@ async def install_crds(cluster: Cluster) -> None:
 
 async def install_chart(namespace: Namespace, **values: Any) -> str:
     """Install or upgrade a release that serves its own namespace, on CRDs that are there."""
-    values = {"namespaces": [namespace.name], "crds": {"enabled": False}} | values
+    values = {
+        "namespaces": [namespace.name],
+        "crds": {"enabled": False},
+        "drainSeconds": 0,
+    } | values
     return await namespace.cluster.run(
         *("helm", "upgrade", "--install", "pulsegate", CHART, "-n", namespace.name, "-f", "-"),
         stdin=json.dumps(values),

@@ -6,6 +6,13 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# With more than one, a disruption budget lets only one go at a time.
+replicas: 2
+# How long a pod that is told to stop goes on serving, while it asks its clients to reconnect.
+drainSeconds: 5
+# A Secret whose key `secret` replicas prove themselves with. Default: they make pulsegate-peers.
+peerSecret: ""
+
 # The namespaces to serve, each through a Role. With none, all are served through a ClusterRole.
 namespaces: []
 # The namespaces whose credential Secrets are read, besides the release's. pulsegate gets the right
@@ -30,6 +37,10 @@ rbac:
   create: true
   # Let the built-in view, edit and admin roles read and write pulsegate's kinds.
   aggregate: true
+
+flowSchema:
+  # Give the Lease's renewals the API server's leader-election priority.
+  create: true
 
 serviceAccount:
   create: true
@@ -58,3 +69,7 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
+# Each gets the selector of pulsegate's pods.
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}

@@ -22,6 +22,8 @@ def _serve(arguments: list[str]) -> None:
 
     from pulsegate.settings import Settings
 
+    if any(argument.startswith("--peer") for argument in arguments):
+        raise Fatal("anyone can read a command line: use PULSEGATE_PEER_SECRET")
     settings = _read(Settings, arguments)
     _log_from(settings.log_level)
 

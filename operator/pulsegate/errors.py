@@ -39,3 +39,8 @@ class TooLarge(Refusal):
 
 class Unavailable(Refusal):
     status = 503
+
+
+def refusal_with(status: int, message: str) -> Refusal:
+    kinds = {kind.status: kind for kind in Refusal.__subclasses__()}
+    return kinds.get(status, Unavailable)(message)

@@ -7,16 +7,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.process_collector import ProcessCollector
 
+from pulsegate.gateway.gateway import Gateway
 from pulsegate.gateway.http import Route
-from pulsegate.gateway.store import Store
 from pulsegate.registry.instance import Phase
-from pulsegate.registry.registry import Registry
 
 
 class Operations:
-    def __init__(self, registry: Registry, store: Store) -> None:
-        self._registry = registry
-        self._store = store
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._registry = gateway.registry
         self._collectors = CollectorRegistry()
         self._collectors.register(self)
         ProcessCollector(namespace="pulsegate", registry=self._collectors)
@@ -41,7 +40,7 @@ class Operations:
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.BaseRequest) -> web.Response:
-        problem = self._store.problem
+        problem = self._gateway.problem
         return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     async def _metrics(self, _: web.BaseRequest) -> web.Response:

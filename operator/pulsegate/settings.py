@@ -4,13 +4,24 @@ import os
 from ipaddress import ip_address
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 from pydantic_settings import SettingsConfigDict
+from yarl import URL
 
 from pulsegate.environment import POD_NAMESPACE_FILE, Flags, LogLevel, NotAServiceLink, Several
-from pulsegate.registry.spec import Label
+from pulsegate.registry.fields import Label
 
 Namespaces = Annotated[Several[Label], AfterValidator(lambda names: list(dict.fromkeys(names)))]
+
+
+def _url_or_ip(text: str) -> str:
+    url = URL(text.strip())
+    if url.scheme in ("http", "https") and url.host:
+        return str(url).rstrip("/")
+    try:
+        return str(ip_address(text.strip()))
+    except ValueError:
+        raise ValueError("must be a URL such as http://10.0.0.7:8761, or an IP address") from None
 
 
 class Settings(Flags):
@@ -30,6 +41,12 @@ class Settings(Flags):
     """Ask for no credentials: whoever can connect may read and change every instance."""
     standalone: bool = False
     """Run without Kubernetes: a registry in memory, on loopback, with no credentials."""
+    advertise: Annotated[str, AfterValidator(_url_or_ip)] | None = None
+    """The URL, or just the IP address, at which other replicas reach this one. Default: --host."""
+    peer_secret: Annotated[SecretStr, Field(min_length=16)] | None = None
+    """What replicas prove themselves with; set it as a variable. Default: one that they make."""
+    drain_seconds: float = Field(0, ge=0, le=600)
+    """How long it goes on serving after SIGTERM, unready, while it asks clients to reconnect."""
     refresh_rate: float = Field(5, gt=0, le=1000)
     """Writes a second that may go to refreshing status.lease.lastRenewalTime."""
     write_rate: float = Field(100, ge=1, le=10_000)
@@ -47,6 +64,16 @@ class Settings(Flags):
                     "add --anonymous to open it to the network all the same"
                 )
         return self
+
+    @property
+    def peer_url(self) -> str:
+        """Empty if we cannot tell. Then this replica can only lead alone, or stand by."""
+        where = self.advertise or self.host or ""
+        if "://" in where:
+            return where
+        if where in ("", "0.0.0.0", "::"):
+            return ""
+        return str(URL.build(scheme="http", host=where, port=self.port))
 
     @property
     def in_cluster(self) -> bool:

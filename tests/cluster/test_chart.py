@@ -28,6 +28,7 @@ async def render(cluster, *flags):
     [
         ([], {}),
         (["--set=anonymous=true"], {"anonymous": True}),
+        (["--set=peerSecret=ours"], {"peer_secret": "x" * 16}),
         (
             ["--set=namespaces={a,b}", "--set=credentialNamespaces={b,home}"],
             {"namespace": ["a", "b"], "credential_namespace": ["b"]},
@@ -67,6 +68,17 @@ async def test_its_pod_passes_the_restricted_security_standard(ns):
     pod = await ns.cluster.call("POST", f"{ns.core}/pods", template)
     assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
     assert (pod["spec"]["nodeSelector"], pod["metadata"]["labels"]["c"]) == ({"a": "b"}, "d")
+
+
+async def test_by_default_two_pods_are_spread_and_go_one_at_a_time(ns):
+    await install_chart(ns)
+    deployment = json.loads(await ns.kubectl("get", "deployment/pulsegate", "-o", "json"))["spec"]
+    budget = json.loads(await ns.kubectl("get", "pdb/pulsegate", "-o", "json"))["spec"]
+    spread = deployment["template"]["spec"]["topologySpreadConstraints"]
+    assert deployment["replicas"] == 2
+    assert deployment["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+    assert (budget["maxUnavailable"], budget["selector"]) == (1, deployment["selector"])
+    assert [each["labelSelector"] for each in spread] == [deployment["selector"]] * 2
 
 
 async def test_the_notes_lead_to_a_first_heartbeat_and_release_a_stuck_pod(ns, operator):

@@ -79,7 +79,7 @@ async def test_a_registered_instance(ns, fleet, kubectl_watch):
         "lifecycle": "Ephemeral",
     }
     assert "finalizers" not in stored["metadata"]
-    assert "annotations" not in stored["metadata"]
+    assert list(stored["metadata"]["annotations"]) == ["pulsegate.dev/stamp"]
 
     fleet.silence("a")
     await until(lambda: "DELETED" in phases_shown(kubectl_watch))

@@ -7,9 +7,7 @@ import signal
 import aiohttp
 import pytest
 
-from sandbox.fleet import Fleet
 from sandbox.process import until
-from sandbox.server import Pulsegate
 from tests.support import (
     BRISK,
     HEALTHY,
@@ -22,8 +20,6 @@ from tests.support import (
     stays,
     writes,
 )
-
-STORED = ("serviceinstances", "serviceregistries", "pods", "events")
 
 
 async def test_a_restart_rewrites_nothing_and_catches_up_on_pods(ns, operator, fleet):
@@ -92,35 +88,6 @@ async def test_a_restart_under_load_serves_all_or_nothing_and_keeps_the_budget(n
     await ns.cluster.call("DELETE", ns.instances)
 
 
-async def test_a_second_replica_never_writes_and_takes_over(ns, operator, fleet, supervise):
-    await fleet.register("a", lease=LASTING)
-    await becomes(standing(ns, "a"), HEALTHY)
-    second = supervise(await Pulsegate.from_release(ns))
-    await until(lambda: "standing by" in second.log)
-    assert "holds the Lease" in await second.readiness()
-    async with Fleet(second.url, ns.name, fleet.session.headers) as via_second:
-        assert (await via_second.beat("a")).status == 503
-
-        operator.freeze()
-        await ns.declare("b")
-        await second.ready()
-        assert await via_second.discover() == {"a"}
-    await until(standing(ns, "b"))
-
-    operator.thaw()
-    assert await asyncio.to_thread(operator.popen.wait, 60) == 1
-    assert "lost the Lease" in operator.log
-
-    # Each replica has a token of its own, so the audit log tells them apart.
-    def token_of(write):
-        return write["user"]["extra"]["authentication.kubernetes.io/credential-id"]
-
-    done = [w for w in writes(ns, "leases", *STORED) if w["responseStatus"]["code"] < 300]
-    takeover = next(n for n, write in enumerate(done) if token_of(write) != token_of(done[0]))
-    assert done[takeover]["objectRef"]["resource"] == "leases"
-    assert all(token_of(write) == token_of(done[takeover]) for write in done[takeover:])
-
-
 async def test_a_leader_that_stops_stores_what_it_has_and_frees_the_lease(ns, operator, fleet):
     names = [f"i{number}" for number in range(50)]
     for name in names:
@@ -166,18 +133,13 @@ async def test_deletions_that_no_watch_reported_are_found(ns, operator, fleet):
         await fleet.register(name, lease=LASTING)
     await becomes(ns.phases, dict.fromkeys(["in-pod", "deleted", "stays"], "Healthy"))
 
-    # An API server remembers no history from before its start, so the watches get a 410.
-    async def restart_apiserver():
-        ns.cluster.apiserver.stop()
-        ns.cluster.apiserver.start()
-        await ns.cluster.ready()
-
     operator.freeze()
-    await restart_apiserver()
+    await ns.cluster.restart_apiserver()
     await ns.delete_pod("pod")
     await ns.kubectl("delete", "si", "deleted")
-    await restart_apiserver()
+    await ns.cluster.restart_apiserver()
     operator.thaw()
+    await operator.ready()
     await becomes(fleet.discover, {"stays"}, timeout=120)
     await becomes(ns.phases, {"stays": "Healthy"})
 

@@ -63,7 +63,7 @@ async def test_the_operator_runs_from_the_image(ns, buildah, container, tmp_path
         *("--host=127.0.0.1", f"--port={port}"),
     ]
     operator = supervise(Process(command, tmp_path / "log"))
-    await until(lambda: operator.check_running() or "ready, with 0 instances" in operator.log)
+    await until(lambda: operator.check_running() or "ready, leading" in operator.log)
 
     headers = {"Authorization": f"Bearer {await ns.token()}"}
     async with Fleet(f"http://127.0.0.1:{port}", ns.name, headers) as fleet:

@@ -20,8 +20,10 @@ class Exchange(NamedTuple):
 
 
 class Relay:
-    def __init__(self, port):
-        self._upstream = port
+    def __init__(self, *ports):
+        """With several ports, each delta is asked of the next."""
+        self._ports = ports
+        self._deltas = 0
         self._connections = set()
         self._refusing = False
         self.exchanges = []
@@ -63,26 +65,32 @@ class Relay:
         self._connections.add(asyncio.create_task(self._connect(reader, writer)))
 
     async def _connect(self, from_client, to_client):
-        asked = []
+        asked, servers = [], {}
 
-        async def pass_requests():
-            with contextlib.suppress(OSError), contextlib.closing(to_server):
-                while chunk := await from_client.read(65536):
-                    if request := REQUEST.match(chunk):
-                        asked[:] = request[1].decode(), request[2].decode().partition("?")[0]
-                        if self._refusing and asked[1].endswith("/delta"):
-                            self.exchanges.append(Exchange(*asked, 500))
-                            to_client.write(REFUSAL)
-                            return
-                    to_server.write(chunk)
-
-        async def pass_answers():
+        async def pass_answers(from_server):
             with contextlib.suppress(OSError), contextlib.closing(to_client):
                 while chunk := await from_server.read(65536):
                     if answer := ANSWER.match(chunk):
                         self.exchanges.append(Exchange(*asked, int(answer[1])))
                     to_client.write(chunk)
 
-        with contextlib.suppress(OSError), contextlib.closing(to_client):
-            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._upstream)
-            await asyncio.gather(pass_requests(), pass_answers())
+        async with contextlib.AsyncExitStack() as stack:
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            stack.enter_context(contextlib.suppress(OSError))
+            stack.callback(to_client.close)
+            while chunk := await from_client.read(65536):
+                if request := REQUEST.match(chunk):
+                    asked[:] = request[1].decode(), request[2].decode().partition("?")[0]
+                    self._deltas += asked[1].endswith("/delta")
+                    if self._refusing and asked[1].endswith("/delta"):
+                        self.exchanges.append(Exchange(*asked, 500))
+                        to_client.write(REFUSAL)
+                        return
+                    port = self._ports[self._deltas % len(self._ports)]
+                    if port not in servers:
+                        from_server, servers[port] = await asyncio.open_connection(
+                            "127.0.0.1", port
+                        )
+                        stack.callback(servers[port].close)
+                        tasks.create_task(pass_answers(from_server))
+                servers[port].write(chunk)

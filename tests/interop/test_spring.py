@@ -7,6 +7,7 @@ import pytest
 
 from sandbox.java import SpringApp
 from sandbox.process import until
+from sandbox.server import Pulsegate
 from tests.interop import builds, clients
 from tests.interop.clients import Client, add
 from tests.interop.relay import Relay
@@ -27,8 +28,16 @@ def jar(boot):
 
 
 @pytest.fixture
-async def relay(operator):
-    async with Relay(operator.port) as relay:
+def followers():
+    return 0
+
+
+@pytest.fixture
+async def relay(ns, operator, followers, supervise):
+    replicas = [operator, *[supervise(await Pulsegate.from_release(ns)) for _ in range(followers)]]
+    for replica in replicas:
+        await replica.ready()
+    async with Relay(*(replica.port for replica in replicas)) as relay:
         yield relay
 
 
@@ -124,6 +133,22 @@ async def test_deltas_suffice_until_a_restart_loses_their_history(
         await add(fleet, "d")
         await until(lambda: clients.listed(fleet))
     await app.finds("orders", "d")
+
+
+@pytest.mark.parametrize(("boot", "followers"), [("4.2.0", 2)])
+async def test_deltas_from_three_replicas_in_turn_keep_an_app_right(start, fleet, relay):
+    app = start()
+    await app.finds("caller", "me")
+    await relay.sees("GET", "/delta", times=3)
+    full_fetches = relay.statuses("GET", "/apps")
+    await add(fleet, "i0")
+    for number in range(1, 7):
+        await add(fleet, f"i{number}")
+        await fleet.deregister(f"i{number - 1}")
+        await app.finds("orders", f"i{number}")
+    await relay.sees("GET", "/delta", times=4)
+    await app.finds("orders", "i6")
+    assert relay.statuses("GET", "/apps") == full_fetches
 
 
 @pytest.mark.parametrize(

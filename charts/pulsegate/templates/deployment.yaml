@@ -5,10 +5,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "pulsegate.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   strategy:
-    # A new pod is not ready until it has the Lease, so the old one must not wait for it.
-    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  # For every node to learn of a new pod before the next old one goes.
+  minReadySeconds: 5
   selector:
     matchLabels: {{- include "pulsegate.selector" . | nindent 6 }}
   template:
@@ -22,6 +23,11 @@ spec:
       automountServiceAccountToken: true
       # A Service named pulsegate would set PULSEGATE_PORT to a URL.
       enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ addf .Values.drainSeconds 15 | ceil | int }}
+      topologySpreadConstraints:
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ merge (deepCopy .) (dict "labelSelector" (dict "matchLabels" (include "pulsegate.selector" $ | fromYaml))) | toJson }}
+        {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: pulsegate
@@ -30,6 +36,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
+            - --advertise=$(POD_IP)
+            - --drain-seconds={{ .Values.drainSeconds }}
             - --refresh-rate={{ .Values.refreshRate }}
             - --write-rate={{ .Values.writeRate }}
             - --log-level={{ .Values.logLevel }}
@@ -41,6 +49,13 @@ spec:
             {{- end }}
             {{- if .Values.anonymous }}
             - --anonymous
+            {{- end }}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- with .Values.peerSecret }}
+            - name: PULSEGATE_PEER_SECRET
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: secret}}
             {{- end }}
           ports:
             - {name: http, containerPort: 8761}

@@ -27,6 +27,15 @@
   resources: [leases]
   resourceNames: [pulsegate]
   verbs: [get, update]
+{{- if not .Values.peerSecret }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [pulsegate-peers]
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{- define "pulsegate.rules.tokens" -}}

@@ -14,7 +14,8 @@ from yarl import URL
 
 from pulsegate.client.errors import Refused
 from pulsegate.environment import AUDIENCE, POD_NAMESPACE_FILE, Flags, Several
-from pulsegate.registry.spec import Label, PodRef
+from pulsegate.registry.fields import Label
+from pulsegate.registry.spec import PodRef
 
 USUAL_TOKEN_FILE = Path("/var/run/secrets/pulsegate/token")
 

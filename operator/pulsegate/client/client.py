@@ -15,8 +15,9 @@ from pulsegate.client.errors import Refused
 from pulsegate.client.instance import HealthCheck, Instance, Listener
 from pulsegate.client.record import Fields, Record
 from pulsegate.client.view import View
+from pulsegate.registry.fields import Model, Name
 from pulsegate.registry.problems import explain
-from pulsegate.registry.spec import Lifecycle, Model, Name, State
+from pulsegate.registry.spec import Lifecycle, State
 
 log = logging.getLogger("pulsegate.client")
 

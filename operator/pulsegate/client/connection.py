@@ -15,7 +15,7 @@ from yarl import URL
 from pulsegate.client.access import Access
 from pulsegate.client.errors import Away, Refused
 from pulsegate.protocols.native.messages import Error, WatchEvent
-from pulsegate.registry.spec import Model
+from pulsegate.registry.fields import Model
 
 log = logging.getLogger("pulsegate.client")
 

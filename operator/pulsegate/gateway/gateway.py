@@ -3,35 +3,44 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Collection
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Collection
 
 from aiohttp import web
 
-from pulsegate.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from pulsegate.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, Unavailable
 from pulsegate.gateway.store import Store
+from pulsegate.registry.fields import DNS_LABEL, DNS_NAME
 from pulsegate.registry.instance import Instance, Key
-from pulsegate.registry.registry import Registry
-from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, InstanceSpec, Lifecycle, Override
+from pulsegate.registry.spec import InstanceSpec, Lifecycle, Override, State
+from pulsegate.replicas.messages import Command, Verb
+
+MOMENT = 0.25
+FLUSH_TIMEOUT = 4.0
+SHUTTING_DOWN = "pulsegate is shutting down"
 
 _NAMESPACE = re.compile(DNS_LABEL)
 _NAME = re.compile(DNS_NAME)
 
 
 class Gateway:
-    def __init__(
-        self, registry: Registry, store: Store, served: Collection[str], default: str
-    ) -> None:
-        self.registry = registry
+    def __init__(self, store: Store, served: Collection[str], default: str) -> None:
+        self.registry = store.replica.registry
+        # At shutdown, it is first unready and then refuses.
+        self.leaving = self.shut = False
+        self._replica = store.replica
         self._store = store
         self._served = frozenset(served)
         self._default = default
-        self._turns = WeakValueDictionary[Key, asyncio.Lock]()
+
+    @property
+    def problem(self) -> str | None:
+        """Why this replica is not ready, if it is not."""
+        return SHUTTING_DOWN if self.leaving else self._store.problem
 
     async def admit(self, request: web.BaseRequest, namespace: str | None) -> str:
         """The namespace that a request may read and write in: its URL's, else its credential's."""
-        if self._store.closed:
-            raise Unavailable(self._store.closed)
+        if closed := SHUTTING_DOWN if self.shut else self._store.closed:
+            raise Unavailable(closed)
         if credentials := self._store.credentials:
             allowed = await credentials.namespaces(request.headers.get("Authorization"))
             if namespace is None:
@@ -54,20 +63,29 @@ class Gateway:
                 raise NotFound(f"the namespace {namespace} is not served by this pulsegate")
         return namespace
 
+    # Changes. Each returns once this replica shows it, and so does every other that is in touch.
+
     async def register(self, key: Key, spec: InstanceSpec) -> Instance:
         if key.namespace not in self.registry.namespaces:
             await self._store.open_namespace(key.namespace)
-        if spec.lifecycle is not Lifecycle.PERSISTENT:
-            return self.registry.register(key, spec)
-        async with self._durably(key):
-            return self.registry.register(key, spec)
+        command = Command(Verb.REGISTER, key, spec)
+        await (self._durably if spec.lifecycle is Lifecycle.PERSISTENT else self._submit)(command)
+        if instance := self.registry.get(key):
+            return instance
+        raise Unavailable(f"{key} was removed as it registered: try again")
 
     async def deregister(self, key: Key) -> bool:
-        instance = self.registry.get(key)
-        if not (instance and instance.persistent):
-            return self.registry.deregister(key)
-        async with self._durably(key):
-            return self.registry.deregister(key)
+        """Even an unknown name is passed on: a replica that is out of touch may have taken it."""
+        instance, command = self.registry.get(key), Command(Verb.DEREGISTER, key)
+        await (self._durably if instance and instance.persistent else self._unrepeated)(command)
+        return instance is not None
+
+    async def report(self, key: Key, state: State) -> None:
+        await self._unrepeated(Command(Verb.REPORT, key, state=state))
+
+    async def add_metadata(self, instance: Instance, metadata: dict[str, str]) -> None:
+        check_registered(instance)
+        await self._unrepeated(Command(Verb.ADD_METADATA, instance.key, metadata=metadata))
 
     async def override(
         self, key: Key, change: Callable[[Override | None], Override | None]
@@ -76,33 +94,51 @@ class Gateway:
         instance = self.registry.get(key)
         if instance is None:
             return
-        needless = change(instance.spec.override) == instance.spec.override
-        # While another change is being stored, what is in memory may yet be undone.
-        if needless and key not in self._turns:
-            return
-        check_registered(instance)
-        async with self._durably(key):
-            if instance := self.registry.get(key):
-                self.registry.amend(key, override=change(instance.spec.override))
+        wanted = change(instance.spec.override)
+        # What is only in memory may yet be reverted.
+        if wanted != instance.spec.override or not self._store.has_override(instance):
+            check_registered(instance)
+            await self._durably(Command(Verb.OVERRIDE, key, override=wanted))
 
-    @contextlib.asynccontextmanager
-    async def _durably(self, key: Key) -> AsyncIterator[None]:
-        """For a change that no heartbeat would repair: it is stored, or undone and refused."""
-        async with self._turns.setdefault(key, asyncio.Lock()):
+    async def _submit(self, command: Command, *, provisional: bool = True) -> None:
+        outcome = asyncio.Future[Refusal | None]()
+
+        def done(refusal: Refusal | None) -> None:
+            if not outcome.cancelled():
+                outcome.set_result(refusal)
+
+        self._replica.submit(command, done, provisional=provisional)
+        if refusal := await outcome:
+            raise refusal
+
+    async def _unrepeated(self, command: Command) -> None:
+        """No beat would repair its loss, so it gets a moment to be stored before it is answered."""
+        await self._submit(command)
+        with contextlib.suppress(Unavailable):
             self._store.check_writable()
-            before = self.registry.get(key)
-            yield
-            try:
-                await self._store.flush(key)
-            except Unavailable:
-                if before is None:
-                    self.registry.deregister(key)
-                elif before.persistent:
-                    self.registry.restore(before, self.registry.renewal_time(key))
-                elif not before.declared:
-                    # Its client may have registered again meanwhile, and that stands.
-                    self.registry.amend(key, override=before.spec.override)
-                raise
+            await self._store.flush(command.key, MOMENT)
+
+    async def _durably(self, command: Command) -> None:
+        """For a change that no heartbeat would repair: it is stored, or undone and refused."""
+        key = command.key
+        self._store.check_writable()
+        try:
+            await self._submit(command, provisional=False)
+            await self._store.flush(key, FLUSH_TIMEOUT)
+        except Unavailable:
+            await self._submit(Command(Verb.REVERT, key))
+            raise
+        # A new leader goes by what is stored, and so may have dropped it.
+        if not _shows(command, self.registry.get(key)):
+            raise Unavailable(f"{key} changed while this was being stored: try again")
+
+
+def _shows(command: Command, instance: Instance | None) -> bool:
+    if command.verb is Verb.DEREGISTER:
+        return not (instance and instance.persistent)
+    if instance is None:
+        return False
+    return command.verb is not Verb.OVERRIDE or instance.spec.override == command.override
 
 
 def check_registered(instance: Instance) -> None:

@@ -11,9 +11,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from pulsegate.errors import Invalid, Refusal, TooLarge
+from pulsegate.registry.limits import LARGEST_RECORD
 
-# The API server may escape each byte into six, and etcd stores 1.5 MiB at most.
-LARGEST_BODY = 200 * 1024
+LARGEST_BODY = LARGEST_RECORD
 
 JSON = {"Content-Type": "application/json"}
 _HEADERS_BY_STATUS = {
@@ -38,6 +38,8 @@ class Router:
     """Tries routes in the order given. Doubled and trailing slashes make no difference."""
 
     def __init__(self, routes: Iterable[Route]) -> None:
+        # Whether each answer asks its client to reconnect, which takes it to another replica.
+        self.draining = False
         self._routes: dict[str, list[tuple[re.Pattern[str], Handler]]] = {}
         for method, path, handler in routes:
             pattern = re.compile(_PATH_SYNTAX.sub(_as_regex, path) + "/*+")
@@ -56,9 +58,12 @@ class Router:
                 if "%" in path:
                     parts = tuple(part and unquote(part) for part in parts)
                 try:
-                    return await handler(request, *parts)
+                    response = await handler(request, *parts)
                 except Refusal as refusal:
-                    return error_response(refusal.status, str(refusal))
+                    response = error_response(refusal.status, str(refusal))
+                if self.draining:
+                    response.force_close()
+                return response
         return self._no_route(path)
 
     def _no_route(self, path: str) -> web.Response:
@@ -93,6 +98,9 @@ def json_response(document: object, status: int = 200) -> web.Response:
 def error_response(status: int, message: str) -> web.Response:
     response = json_response({"error": message}, status)
     response.headers.update(_HEADERS_BY_STATUS.get(status, {}))
+    if status == 503:
+        # Another replica may be able to answer.
+        response.force_close()
     return response
 
 

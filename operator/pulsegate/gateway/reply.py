@@ -16,6 +16,7 @@ class Reply(web.StreamResponse):
 
     # `prepare` closes the connections that ask for it.
     keep_alive = True
+    _last = False
 
     def __init__(
         self, body: bytes = b"", headers: dict[str, str] | None = None, status: int = 200
@@ -28,12 +29,16 @@ class Reply(web.StreamResponse):
         self._head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{fields}".encode()
         self.content = body
 
+    def force_close(self) -> None:
+        """It holds for every later request too, so it is only for shutting down."""
+        self._last = True
+
     async def prepare(self, request: web.BaseRequest) -> None:
         transport = request.transport
         if transport is None or transport.is_closing():
             return
         last = _date_and_blank_line(int(time.time()))
-        if not request.keep_alive or request.version != HttpVersion11:
+        if self._last or not request.keep_alive or request.version != HttpVersion11:
             last = b"Connection: close\r\n" + last
             request.protocol.close()
         transport.writelines((self._head, last, self.content))

@@ -3,7 +3,8 @@
 import asyncio
 
 from pulsegate.gateway.credentials import Credentials
-from pulsegate.registry.instance import Key
+from pulsegate.registry.instance import Instance, Key
+from pulsegate.replicas.replica import Replica
 
 
 class Store:
@@ -11,8 +12,15 @@ class Store:
 
     # None when nobody is asked for any.
     credentials: Credentials | None = None
-    # Why requests cannot be answered at all, if they cannot.
-    closed: str | None = None
+    peer_secret: bytes | None = None
+
+    def __init__(self, replica: Replica) -> None:
+        self.replica = replica
+
+    @property
+    def closed(self) -> str | None:
+        """Why requests cannot be answered at all, if they cannot."""
+        return None
 
     @property
     def problem(self) -> str | None:
@@ -22,10 +30,11 @@ class Store:
     @property
     def may_judge(self) -> bool:
         """Whether silence can be held against anyone just now."""
-        return not self.closed
+        return True
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
-        """Fill the registry, and leave in `tasks` whatever keeps the two in step."""
+        """Leave in `tasks` whatever fills the registry and keeps the two in step."""
+        self.replica.lead(1)
 
     async def open_namespace(self, namespace: str) -> None:
         """Prepare for a namespace's first instance, or refuse if it can hold none."""
@@ -33,11 +42,18 @@ class Store:
     def check_writable(self) -> None:
         """Raise Unavailable if it is already known that `flush` would."""
 
-    async def flush(self, key: Key) -> None:
+    def has_override(self, instance: Instance) -> bool:
+        """Whether the instance's override, or its lack of one, is what is stored."""
+        return True
+
+    async def flush(self, key: Key, timeout: float) -> None:
         """Return once the instance is stored as it now is, or raise Unavailable."""
 
+    def resign(self) -> None:
+        """From now on, leave the leading to any replica that stays."""
+
     async def drain(self) -> None:
-        """Store what is still unstored, as far as a few seconds allow."""
+        """Store or pass on what only we know, as far as a few seconds allow."""
 
     async def close(self) -> None:
         """Let go of everything, once the tasks have ended."""

@@ -41,11 +41,12 @@ class Cache(Generic[T]):
     def get(self, key: Key) -> Stored[T] | None:
         return self._entries.get(key)
 
+    def items(self) -> list[tuple[Key, T]]:
+        return [(key, stored.value) for key, stored in self._entries.items()]
+
     def subscribe(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
-        """Call `listener(key, old, new)` for all that is here now, and then for each change."""
+        """Call `listener(key, old, new)` for each change."""
         self._listener = listener
-        for key, stored in list(self._entries.items()):
-            listener(key, None, stored.value)
 
     def observe(self, body: Json, *, deleted: bool = False) -> None:
         metadata = body["metadata"]
@@ -87,17 +88,17 @@ class Cache(Generic[T]):
 
     # Writes. Each is conditional on what we last saw; if that was stale, we look again.
 
-    async def create(self, key: Key, spec: Json) -> None:
-        body = self.kind.new({"name": key.name}, spec=spec)
+    async def create(self, key: Key, spec: Json, **metadata: Json) -> None:
+        body = self.kind.new({"name": key.name, **metadata}, spec=spec)
         await self._write(key, None, "POST", self.kind.collection(key.namespace), body)
 
-    async def replace(self, key: Key, stored: Stored[T], part: str, value: Json) -> None:
-        """Replace the spec or the status."""
+    async def put(self, key: Key, stored: Stored[T], parts: Json) -> None:
+        """Set parts of an object, each named by its JSON pointer."""
         patch: list[Json] = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": str(stored.version)},
-            {"op": "add", "path": f"/{part}", "value": value},
+            *({"op": "add", "path": path, "value": value} for path, value in parts.items()),
         ]
-        subresource = "/status" if part == "status" else ""
+        subresource = "/status" if "/status" in parts else ""
         await self._write(key, stored, "PATCH", self.kind.path(key) + subresource, patch)
 
     async def merge_status(self, key: Key, stored: Stored[T], status: Json) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import socket
 from typing import Self
 
 from pulsegate.errors import Unavailable
@@ -13,13 +12,15 @@ from pulsegate.kube.api import Api, ApiError
 from pulsegate.kube.credentials import CredentialSources
 from pulsegate.kube.events import Events
 from pulsegate.kube.instances import Instances
-from pulsegate.kube.leader import Leadership
+from pulsegate.kube.lease import Lease, peer_secret
 from pulsegate.kube.pods import Pods
 from pulsegate.kube.registries import Registries
 from pulsegate.kube.watches import Watches
 from pulsegate.kube.writer import Writer
-from pulsegate.registry.instance import Key
-from pulsegate.registry.registry import Registry
+from pulsegate.registry.instance import Instance, Key
+from pulsegate.replicas.election import Election
+from pulsegate.replicas.replica import Replica
+from pulsegate.replicas.timing import HOLD
 from pulsegate.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,27 +29,36 @@ PREFLIGHT_PERIOD = 2.0
 # A quota or an admission policy denies us too, again and again, with every right in place.
 FALSE_ALARM_PAUSE = 30.0
 DRAIN_TIMEOUT = 5.0
+PEER_SECRET_PERIOD = 15.0
 
 
 class Cluster(Store):
-    def __init__(self, api: Api, registry: Registry, settings: Settings) -> None:
-        self.closed = "pulsegate is starting"
+    def __init__(self, api: Api, replica: Replica, settings: Settings) -> None:
+        super().__init__(replica)
+        registry = replica.registry
         self._api = api
         self._settings = settings
+        self._starting: str | None = "pulsegate is starting"
         self._lack: str | None = None
-        seat = f"{socket.gethostname()}/{settings.host or '*'}:{settings.port}"
-        self._leadership = Leadership(api, settings.own_namespace, seat)
-        self._writer = Writer(settings.write_rate, self._leadership.holds)
-        events = Events(api, self._writer)
+        self._election = Election(replica)
+        self._lease = Lease(api, settings.own_namespace, self._election, replica.me)
+        self._writer = Writer(settings.write_rate, self._election.holds)
+        events = Events(api, self._writer, registry)
         self._pods = Pods(api, registry, self._writer)
         self._registries = Registries(api, registry, self._writer, events)
-        self._instances = Instances(api, registry, self._writer, events)
+        self._instances = Instances(api, replica.ledger, self._writer, events)
         self._sources = None if settings.anonymous else CredentialSources(api)
         self.credentials = self._sources.credentials if self._sources else None
+        if settings.peer_secret:
+            self.peer_secret = settings.peer_secret.get_secret_value().strip().encode()
 
     @classmethod
-    async def connect(cls, registry: Registry, settings: Settings) -> Self:
-        return cls(await Api.connect(in_cluster=settings.in_cluster), registry, settings)
+    async def connect(cls, replica: Replica, settings: Settings) -> Self:
+        return cls(await Api.connect(in_cluster=settings.in_cluster), replica, settings)
+
+    @property
+    def closed(self) -> str | None:
+        return self._starting or self.replica.problem
 
     @property
     def problem(self) -> str | None:
@@ -57,16 +67,13 @@ class Cluster(Store):
     @property
     def may_judge(self) -> bool:
         # An unready replica gets no traffic, so the silence would be our own.
-        return not self.problem and self._leadership.holds()
+        return self._election.may_judge and not self.problem
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         await self._wait_until_equipped()
-        await self._leadership.acquire(self._wait_because)
-        tasks.create_task(self._leadership.keep())
         tasks.create_task(self._stay_equipped())
 
-        self.closed = "pulsegate is loading the registry"
-        # Pods come first: an instance whose pod is not there is taken for dead.
+        self._starting = "pulsegate is loading the registry"
         parts = (self._pods, self._registries, self._instances)
         watches = [Watches(self._api, [part.cache for part in parts], self._settings.namespace)]
         if self._sources:
@@ -74,44 +81,70 @@ class Cluster(Store):
             watches.append(Watches(self._api, [self._sources.cache], namespaces))
             tasks.create_task(self._sources.credentials.recheck_tokens())
         await asyncio.gather(*(watch.start(tasks) for watch in watches))
-        for part in parts:
-            part.load()
 
+        if await self._lease.visit():
+            self._take_over()
+        tasks.create_task(self._lease.run(self._take_over))
         tasks.create_task(self._writer.run())
-        tasks.create_task(self._instances.refresh(self._settings.refresh_rate))
+        tasks.create_task(self._instances.writes.refresh(self._settings.refresh_rate))
         tasks.create_task(self._registries.recount())
-        self.closed = None
+        if not self._settings.peer_secret:
+            tasks.create_task(self._keep_peer_secret())
+        self._starting = None
 
     async def open_namespace(self, namespace: str) -> None:
-        if self._leadership.holds():
+        if self._election.storing:
             await self._registries.check_namespace(namespace)
 
     def check_writable(self) -> None:
-        if not self._leadership.holds():
+        if not self._election.storing:
             raise Unavailable("this cannot be stored while the API server is away: try again")
 
-    async def flush(self, key: Key) -> None:
-        await self._instances.flush(key)
+    def has_override(self, instance: Instance) -> bool:
+        stored = self._instances.writes.stored_override(instance.key)
+        return instance.declared or stored == instance.spec.override
+
+    async def flush(self, key: Key, timeout: float) -> None:
+        await self._instances.writes.flush(key, timeout)
+
+    def resign(self) -> None:
+        self._election.leave()
 
     async def drain(self) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_TIMEOUT):
-                while self._leadership.holds() and not self._writer.idle:
+                while not self.replica.idle or (self._election.holds() and not self._writer.idle):
                     await asyncio.sleep(0.02)
+        self._election.depart()
+        await self._lease.give_up()
+        # For our last messages to get out.
+        await asyncio.sleep(HOLD)
 
     async def close(self) -> None:
-        await self._leadership.release()
         await self._api.client.close()
 
+    def _take_over(self) -> None:
+        for part in (self._instances, self._pods, self._registries):
+            part.take_over()
+
     def _wait_because(self, reason: str) -> None:
-        if reason != self.closed:
+        if reason != self._starting:
             log.warning("not ready: %s", reason)
-        self.closed = reason
+        self._starting = reason
+
+    async def _keep_peer_secret(self) -> None:
+        """If the Secret is replaced, a new replica must still be able to join the old ones."""
+        while True:
+            await asyncio.sleep(PEER_SECRET_PERIOD)
+            with contextlib.suppress(ApiError):
+                self.peer_secret = await peer_secret(self._api, self._settings.own_namespace)
 
     async def _wait_until_equipped(self) -> None:
         while True:
             try:
                 if not (lack := await preflight.find_problem(self._api, self._settings)):
+                    own = self._settings.own_namespace
+                    self.peer_secret = self.peer_secret or await peer_secret(self._api, own)
                     return
                 self._wait_because(lack)
             except ApiError as error:

@@ -7,7 +7,8 @@ import yaml
 from pulsegate.kube import registries
 from pulsegate.kube.api import INSTANCES, REGISTRIES, Json, Kind
 from pulsegate.kube.status import InstanceStatus, RegistryStatus
-from pulsegate.registry.spec import InstanceSpec, Lifecycle, Model, RegistrySpec, cel
+from pulsegate.registry.fields import Model, cel
+from pulsegate.registry.spec import InstanceSpec, Lifecycle, RegistrySpec
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 

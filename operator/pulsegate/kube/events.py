@@ -13,6 +13,7 @@ from pulsegate.kube.api import EVENTS, Api, ApiError, Json
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.writer import Priority, Write, Writer
 from pulsegate.registry.instance import Cause, Key
+from pulsegate.registry.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,8 @@ MOST_PER_KIND = 300
 
 
 class Events:
-    def __init__(self, api: Api, writer: Writer) -> None:
+    def __init__(self, api: Api, writer: Writer, registry: Registry) -> None:
+        self._registry = registry
         self._api = api
         self._writer = writer
         self._unsent: dict[Key, deque[Json]] = {}
@@ -38,7 +40,7 @@ class Events:
 
     def _record(self, severity: str, cache: Cache[Any], key: Key, cause: Cause) -> None:
         kind, stored = cache.kind, cache.get(key)
-        if stored is None or not self._allows(kind.name, stored.uid):
+        if stored is None or self._registry.following or not self._allows(kind.name, stored.uid):
             return
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event = EVENTS.new(

@@ -1,14 +1,17 @@
 """Reads our two kinds of object. A bad one is a fact to report, never an exception."""
 
+import re
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from pulsegate.kube.api import Json
 from pulsegate.kube.status import Status
+from pulsegate.registry.fields import Model
 from pulsegate.registry.instance import Cause
 from pulsegate.registry.problems import explain
-from pulsegate.registry.spec import Model
+
+STAMP = "pulsegate.dev/stamp"
 
 SpecT = TypeVar("SpecT", bound=Model)
 StatusT = TypeVar("StatusT", bound=Status)
@@ -21,6 +24,8 @@ class Object(NamedTuple, Generic[SpecT, StatusT]):
     status: StatusT
     # Someone deleted it, and another's finalizer still holds it.
     deleting: bool
+    # That of the client's command that the spec comes from. None if it has no annotations at all.
+    stamp: int | None
 
 
 def read_object(
@@ -36,4 +41,15 @@ def read_object(
     except ValidationError:
         status = status_type()
     metadata = body["metadata"]
-    return Object(metadata["generation"], spec, status, "deletionTimestamp" in metadata)
+    stamp = None
+    if annotations := metadata.get("annotations"):
+        text = annotations.get(STAMP, "")
+        stamp = int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
+    return Object(metadata["generation"], spec, status, "deletionTimestamp" in metadata, stamp)
+
+
+def stamping(stored: Object[SpecT, StatusT], stamp: int) -> Json:
+    """The part to put, which leaves other annotations as they are."""
+    if stored.stamp is None:
+        return {"/metadata/annotations": {STAMP: str(stamp)}}
+    return {f"/metadata/annotations/{STAMP.replace('/', '~1')}": str(stamp)}

@@ -67,21 +67,28 @@ class Pods:
         self.cache = Cache(api, PODS, read_pod)
         self._registry = registry
         self._writer = writer
-
-    def load(self) -> None:
-        self._registry.subscribe(self._on_change)
+        registry.subscribe(self._on_change)
         self.cache.subscribe(self._on_object)
+
+    def take_over(self) -> None:
+        for key, pod in self.cache.items():
+            if pod.ours or self._registry.of_pod(key):
+                self._mark(key)
 
     def _on_object(self, key: Key, old: PodObject | None, new: PodObject | None) -> None:
         if not (old and new and old.pod == new.pod):
             self._registry.set_pod(key, new.pod if new else None)
         if new and new.ours:
-            self._writer.mark(self._plan, key, Priority.POD)
+            self._mark(key)
 
     def _on_change(self, change: Change) -> None:
         for instance in (change.before, change.after):
             if instance and (key := instance.pod_key):
-                self._writer.mark(self._plan, key, Priority.POD)
+                self._mark(key)
+
+    def _mark(self, key: Key) -> None:
+        if not self._registry.following:
+            self._writer.mark(self._plan, key, Priority.POD)
 
     def _plan(self, key: Key) -> Write | None:
         stored, instances = self.cache.get(key), self._registry.of_pod(key)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pulsegate.kube import leader
+from pulsegate.kube import lease
 from pulsegate.kube.api import (
     ACCESS_REVIEWS,
     EVENTS,
@@ -43,7 +43,10 @@ def rights(settings: Settings) -> Iterator[Right]:
         yield from (Right("create", kind, namespace) for kind in (REGISTRIES, EVENTS))
     own = settings.own_namespace
     yield Right("create", LEASES, own)
-    yield from (Right(verb, LEASES, own, name=leader.NAME) for verb in ("get", "update"))
+    yield from (Right(verb, LEASES, own, name=lease.NAME) for verb in ("get", "update"))
+    if not settings.peer_secret:
+        yield Right("create", SECRETS, own)
+        yield Right("get", SECRETS, own, name=lease.SECRET_NAME)
     if not settings.anonymous:
         yield Right("create", TOKEN_REVIEWS)
         for namespace in settings.secret_namespaces:

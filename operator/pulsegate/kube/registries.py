@@ -34,15 +34,19 @@ class Registries:
         self._recounting: set[Key] = set()
         # A fleet that starts at once shares one question.
         self.check_namespace = alru_cache(ttl=2)(self._check_namespace)
-
-    def load(self) -> None:
-        self._registry.subscribe(self._on_change)
+        registry.subscribe(self._on_change)
         self.cache.subscribe(self._on_object)
+
+    def take_over(self) -> None:
+        for namespace in self._namespaces.union(self._registry.namespaces):
+            self._writer.mark(self._plan, Key(namespace, NAME), Priority.TRANSITION)
 
     async def recount(self) -> None:
         """Sample the counts, which move with every late beat. The mode is written at once."""
         while True:
             await asyncio.sleep(RECOUNT_PERIOD)
+            if self._registry.following:
+                continue
             for namespace in self._namespaces.union(self._registry.namespaces):
                 if self._recount(key := Key(namespace, NAME)):
                     self._recounting.add(key)
@@ -76,6 +80,8 @@ class Registries:
             self._writer.mark(self._plan, key, Priority.TRANSITION)
 
     def _on_change(self, change: Change) -> None:
+        if not self._registry.deciding:
+            return
         key = Key(change.after.key.namespace, NAME)
         if change.began_preservation:
             cause = Cause("SelfPreservationStarted", change.after.cause.message)
@@ -105,4 +111,4 @@ class Registries:
         wanted = RegistryStatus.of(self._registry.headcount(key.namespace), stored.value.generation)
         if wanted == stored.value.status:
             return None
-        return partial(self.cache.replace, key, stored, "status", wanted.as_json())
+        return partial(self.cache.put, key, stored, {"/status": wanted.as_json()})

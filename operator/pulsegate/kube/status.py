@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, ConfigDict, Field
 
+from pulsegate.registry.fields import Model
 from pulsegate.registry.instance import (
     EXPIRED,
     LAPSED,
@@ -20,8 +21,8 @@ from pulsegate.registry.instance import (
     Pod,
     Readiness,
 )
-from pulsegate.registry.registry import Headcount
-from pulsegate.registry.spec import InstanceSpec, Lifecycle, Model, State, Terms
+from pulsegate.registry.roll import Headcount
+from pulsegate.registry.spec import InstanceSpec, Lifecycle, State, Terms
 
 
 def timestamp(seconds: float | None) -> datetime | None:

@@ -8,15 +8,21 @@ from pulsegate.registry.spec import Lifecycle
 
 # How long an evicted instance is stored for the sake of its override, in case it comes back.
 OVERRIDE_RETENTION = 3600.0
+# How long a replica that is cut off may go on taking beats, and then being sent connections.
+CLIENTS_MOVE_WITHIN = 8.0
 
 
-def deadline(lease: Lease) -> float:
+def deadline(lease: Lease, beats_lost_at: float = -inf) -> float:
     """When silence next matters to this lease."""
     instance = lease.instance
     if instance.persistent or instance.phase is Phase.PENDING:
         return inf
     if instance.phase in ALIVE:
-        return lease.last_beat + instance.terms.expiry
+        due = lease.last_beat + instance.terms.expiry
+        if instance.phase is Phase.PRESERVED:
+            return due
+        # One extra timeout at most, so that a replica that comes and goes keeps nobody for ever.
+        return max(due, min(due, beats_lost_at) + instance.terms.timeout + CLIENTS_MOVE_WITHIN)
     if instance.phase is Phase.UNHEALTHY:
         return lease.last_beat + instance.terms.evict_after
     if instance.spec.lifecycle is Lifecycle.EPHEMERAL:

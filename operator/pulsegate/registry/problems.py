@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, ONE_LINE
+from pulsegate.registry.fields import DNS_LABEL, DNS_NAME, ONE_LINE
 
 _PATTERNS_IN_WORDS = {
     ONE_LINE: "must be one line of text, with no space at either end",

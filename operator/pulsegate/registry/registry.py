@@ -1,8 +1,6 @@
 """The one mutator: commands go in, and numbered changes come out."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from math import inf
 
 from pulsegate.errors import Conflict
 from pulsegate.registry import expiry
@@ -18,95 +16,37 @@ from pulsegate.registry.instance import (
     RENEWING,
     REPLACED,
     Cause,
-    Change,
     Instance,
     Key,
     Phase,
     Pod,
     service_key,
 )
-from pulsegate.registry.lease import Lease, Schedule
+from pulsegate.registry.lease import Lease
+from pulsegate.registry.limits import grown_metadata
 from pulsegate.registry.preservation import Jury
-from pulsegate.registry.spec import (
-    InstanceSpec,
-    Lifecycle,
-    PodRef,
-    SelfPreservation,
-    State,
-    Terms,
-)
-from pulsegate.registry.table import Table
+from pulsegate.registry.roll import Roll
+from pulsegate.registry.spec import InstanceSpec, Lifecycle, PodRef, SelfPreservation, State, Terms
 
 _DEFAULT_POLICY = SelfPreservation()
 
 
-class Headcount(NamedTuple):
-    instances: int
-    renewing: int
-    preserved: int
-
-
-class Registry:
+class Registry(Roll):
     def __init__(self, clock: Clock) -> None:
-        self.clock = clock
-        self.sequence = 0
+        super().__init__(clock)
         self.beats = 0
-        # Who has beaten since someone last took them from here, longest ago first.
-        self.renewed = OrderedDict[Key, None]()
-        self._table = Table()
-        self._schedule = Schedule()
+        # A follower's registry is a copy. It notes beats and pods, and draws no conclusions.
+        self.following = False
+        # Whether changes only repeat what is stored.
+        self.loading = False
         self._pods: dict[Key, Pod] = {}
         self._policies: dict[str, SelfPreservation] = {}
-        self._listeners: list[Callable[[Change], None]] = []
-
-    def subscribe(self, listener: Callable[[Change], None]) -> None:
-        """Call `listener` with each change, in order. It may read, but must give no command."""
-        self._listeners.append(listener)
-
-    # Questions.
-
-    def get(self, key: Key) -> Instance | None:
-        lease = self._table.leases.get(key)
-        return lease.instance if lease else None
-
-    def renewal_time(self, key: Key) -> float | None:
-        lease = self._table.leases.get(key)
-        return lease.renewal_time if lease else None
-
-    def with_id(self, namespace: str, service: str, instance_id: str) -> Instance | None:
-        """`service` is a `service_key`. If objects share an id, the first that is alive has it."""
-        found = None
-        for lease in self._table.by_id.groups.get((namespace, service, instance_id), ()):
-            if lease.instance.phase in ALIVE:
-                return lease.instance
-            found = found or lease.instance
-        return found
-
-    def of_namespace(self, namespace: str) -> list[Instance]:
-        return [lease.instance for lease in self._table.by_namespace[namespace]]
-
-    def of_service(self, namespace: str, service: str) -> list[Instance]:
-        return [lease.instance for lease in self._table.by_service[namespace, service_key(service)]]
-
-    def of_pod(self, key: Key) -> list[Instance]:
-        return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]
+        self._beats_lost_at = -inf
 
     @property
-    def namespaces(self) -> Collection[str]:
-        """Those that have an instance."""
-        return self._table.by_namespace.groups
-
-    @property
-    def phases(self) -> Mapping[Phase, int]:
-        return self._table.phases
-
-    def preserving(self, namespace: str) -> bool:
-        return namespace in self._table.preserved.groups
-
-    def headcount(self, namespace: str) -> Headcount:
-        now, leases = self.clock.now(), self._table.by_namespace[namespace]
-        renewing = sum(not lease.silent(now) and lease.counts for lease in leases)
-        return Headcount(len(leases), renewing, len(self._table.preserved[namespace]))
+    def deciding(self) -> bool:
+        """Whether a change is news, and so worth a line in the log or an Event."""
+        return not (self.following or self.loading)
 
     # What clients say.
 
@@ -115,14 +55,19 @@ class Registry:
         lease = self._table.leases.get(key)
         if lease is None:
             return None
+        instance = lease.instance
         if lease.steady:
             self._renew(lease)
-        elif lease.instance.phase is Phase.EVICTED and not lease.instance.declared:
+        elif instance.phase is Phase.EVICTED and not instance.declared:
             return None
+        elif self.following:
+            self._renew(lease)
+            instance = instance._replace(terms=instance.spec.lease.terms)
         else:
-            self._hear(lease, lease.instance)
+            self._hear(lease, instance)
+            instance = lease.instance
         self.beats += 1
-        return None if revision and revision > (lease.instance.revision or 0) else lease.instance
+        return None if revision and revision > (instance.revision or 0) else instance
 
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
         """Create or replace a client's record. Under a Declared name, only its state is taken."""
@@ -172,6 +117,10 @@ class Registry:
         else:
             self.amend(key, state=state)
 
+    def add_metadata(self, key: Key, metadata: dict[str, str]) -> None:
+        if (instance := self.get(key)) and not instance.declared:
+            self.amend(key, metadata=grown_metadata(instance.spec, metadata))
+
     def deregister(self, key: Key) -> bool:
         lease = self._table.leases.get(key)
         if lease is None:
@@ -217,14 +166,53 @@ class Registry:
             self._pods[key] = pod
         else:
             self._pods.pop(key, None)
-        for lease in list(self._table.by_pod[key]):
-            self._commit(lease, self._following_pod(lease.instance))
+        if not self.following:
+            for lease in list(self._table.by_pod[key]):
+                self._commit(lease, self._following_pod(lease.instance))
 
     def set_policy(self, namespace: str, policy: SelfPreservation | None) -> None:
         if policy:
             self._policies[namespace] = policy
         else:
             self._policies.pop(namespace, None)
+
+    # What other replicas say.
+
+    def copy(self, key: Key, instance: Instance | None) -> None:
+        lease = self._table.leases.get(key)
+        if instance:
+            self._record(lease or Lease(instance, self.clock.now()), instance)
+        else:
+            self.forget(key)
+
+    def copy_renewal_time(self, key: Key, renewal_time: float) -> None:
+        # A beat that has yet to be passed on is the later one.
+        if (lease := self._table.leases.get(key)) and key not in self.renewed:
+            lease.renewal_time = renewal_time
+
+    def beat_elsewhere(self, key: Key, age: float, *, revives: bool) -> None:
+        """Renew a lease as of a beat that a follower took."""
+        lease, when = self._table.leases.get(key), self.clock.now() - age
+        if lease is None or when <= lease.last_beat or age > lease.instance.terms.timeout:
+            return
+        if not lease.steady:
+            if lease.instance.phase is Phase.EVICTED and not (revives and lease.instance.declared):
+                return
+            self._hear(lease, lease.instance)
+        if lease.steady:
+            self._renew(lease, age)
+
+    def allow_for_lost_beats(self) -> None:
+        """A replica has gone quiet, and may be taking beats that we will never hear of."""
+        self._beats_lost_at = self.clock.now()
+
+    def take_over(self) -> None:
+        """Go on from this copy. As after a restart, phases are kept and deadlines start again."""
+        self.following = False
+        for lease in list(self._table.leases.values()):
+            lease.last_beat = self.clock.now()
+            if lease.instance.spec.pod_ref:
+                self._commit(lease, self._following_pod(lease.instance))
 
     # What time does.
 
@@ -236,7 +224,7 @@ class Registry:
         overdue: list[tuple[Lease, Cause | None]] = []
         for key in self._schedule.pop_due(now):
             lease = self._table.leases[key]
-            if (deadline := expiry.deadline(lease)) > now:
+            if (deadline := expiry.deadline(lease, self._beats_lost_at)) > now:
                 self._schedule.no_later_than(key, deadline)
             else:
                 policy = self._policies.get(key.namespace, _DEFAULT_POLICY)
@@ -257,9 +245,9 @@ class Registry:
 
     # The steps that commands share.
 
-    def _renew(self, lease: Lease) -> None:
-        lease.last_beat = self.clock.now()
-        lease.renewal_time = self.clock.wall()
+    def _renew(self, lease: Lease, age: float = 0.0) -> None:
+        lease.last_beat = self.clock.now() - age
+        lease.renewal_time = self.clock.wall() - age
         self.renewed[lease.instance.key] = None
 
     def _hear(self, lease: Lease, instance: Instance) -> None:
@@ -328,31 +316,11 @@ class Registry:
         self._commit(lease, self._evicted(lease.instance, cause), removed=True)
 
     def _commit(self, lease: Lease, after: Instance, *, removed: bool = False) -> None:
-        key = after.key
-        before = lease.instance if key in self._table.leases else None
         if after.phase is Phase.EVICTED and after.spec.lifecycle is Lifecycle.EPHEMERAL:
             removed = removed or not (after.overridden and after.cause.reason == LAPSED.reason)
-        if after == before and not removed:
-            return
         if after.up_time is None and after.ready:
             after = after._replace(up_time=self.clock.wall())
-
-        lease.instance = after
-        lease.steady = after.phase is Phase.HEALTHY and after.terms == after.spec.lease.terms
-        was_preserving = self.preserving(key.namespace)
-        self._table.move(lease, before, None if removed else after)
-        preserving = self.preserving(key.namespace)
-        if removed:
-            self._schedule.cancel(key)
-            self.renewed.pop(key, None)
-        else:
-            self._schedule.no_later_than(key, expiry.next_look(lease, self.clock.now()))
-
-        self.sequence += 1
-        began, ended = preserving > was_preserving, preserving < was_preserving
-        change = Change(self.sequence, before, after, removed, began, ended)
-        for listener in self._listeners:
-            listener(change)
+        self._record(lease, after, removed=removed)
 
 
 def _is_outdated(spec: InstanceSpec, instance: Instance) -> bool:

@@ -4,62 +4,33 @@ The CRDs and the OpenAPI document are generated from these models, docstrings in
 that no schema can state has its CEL twin beside it, so `kubectl apply` refuses what the API does.
 """
 
-from enum import StrEnum
 from functools import lru_cache
-from ipaddress import IPv6Address, ip_address
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
 
-DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
-ONE_LINE = r"^[^\x00-\x20\x7f-\x9f]([^\x00-\x1f\x7f-\x9f]*[^\x00-\x20\x7f-\x9f])?$"
+from pulsegate.registry.eureka_spec import EurekaSpec
+from pulsegate.registry.fields import (
+    ONE_LINE,
+    Address,
+    Label,
+    Metadata,
+    Model,
+    Name,
+    Weight,
+    Word,
+    cel,
+)
 
 DEFAULT_INTERVAL = 5.0
 SHORTEST_INTERVAL = 0.5
 LONGEST_INTERVAL = 3600.0
 LONGEST_LEASE = 86400.0
-
-
-def cel(*rules: tuple[str, str]) -> dict[str, Any]:
-    return {"x-kubernetes-validations": [{"rule": rule, "message": text} for rule, text in rules]}
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        serialize_by_alias=True,
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-    )
-
-    def __eq__(self, other: object) -> bool:
-        # Each change compares specs, and pydantic's own way is five times as slow.
-        return type(other) is type(self) and self.__dict__ == other.__dict__
-
-    def as_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
-
-
-class Word(StrEnum):
-    """An enum that takes `OutOfService`, `OUT_OF_SERVICE` and `outofservice` alike."""
-
-    @classmethod
-    def _missing_(cls, value: object) -> Self | None:
-        spelling = str(value).replace("_", "").lower()
-        return next((word for word in cls if word.lower() == spelling), None)
 
 
 class Lifecycle(Word):
@@ -75,41 +46,6 @@ class State(Word):
     OUT_OF_SERVICE = "OutOfService"
     UNKNOWN = "Unknown"
 
-
-NOT_AN_IP = "must be an IP address; a DNS name goes in hostName"
-
-
-@lru_cache(maxsize=256)
-def canonical_ip(text: str) -> str:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        raise ValueError(NOT_AN_IP) from None
-    if not isinstance(address, IPv6Address):
-        return text
-    if address.scope_id:
-        raise ValueError("must have no zone (%), which means nothing to other hosts")
-    return str(address.ipv4_mapped or address)
-
-
-def _as_written(value: Any) -> Any:
-    if isinstance(value, float):
-        raise ValueError("must be in quotes, since a number cannot tell 1.10 from 1.1")
-    return str(value).lower() if isinstance(value, int) else value
-
-
-Label = Annotated[str, Field(max_length=63, pattern=f"^{DNS_LABEL}$")]
-Name = Annotated[str, Field(max_length=253, pattern=f"^{DNS_NAME}$")]
-Address = Annotated[
-    str,
-    Field(max_length=45, json_schema_extra=cel(("isIP(self)", NOT_AN_IP))),
-    AfterValidator(canonical_ip),
-]
-# Whole numbers are written as such, so that a shell script reads 5, not 5.0.
-Number = Annotated[float, PlainSerializer(lambda n: int(n) if n % 1 == 0 else n, when_used="json")]
-Weight = Annotated[float, Field(ge=0, le=10_000)]
-Text = Annotated[str, Field(max_length=131_072), BeforeValidator(_as_written)]
-Metadata = Annotated[dict[str, Text], Field(max_length=256)]
 
 REPEATED_PORT_NAME = "two ports have the same name"
 
@@ -216,59 +152,6 @@ Ports = Annotated[
     ),
     AfterValidator(_distinct_names),
 ]
-
-
-class DataCenter(Word):
-    MY_OWN = "MyOwn"
-    NETFLIX = "Netflix"
-    AMAZON = "Amazon"
-
-
-Note = Annotated[str, Field(max_length=4096)]
-# Java's clients fail on a whole document if one number in it is larger.
-JAVA_INT = 2**31 - 1
-
-
-class EurekaSpec(Model):
-    ip_addr: Note | None = None
-    """As it was sent, if that is not spec.address."""
-    port: Annotated[int, Field(ge=-1, le=65535)] | None = None
-    """The plain port, as it was sent. Leave it out in a manifest: the ports, the lease and the
-    VIPs then follow from the rest of the spec."""
-    port_enabled: bool = True
-    """Whether the plain port is in use. Default: true."""
-    secure_port: int = Field(7002, ge=-1, le=65535)
-    """The TLS port. Default: 7002."""
-    secure_port_enabled: bool = False
-    """Whether the TLS port is in use. Default: false."""
-    renewal_interval_in_secs: int = Field(30, ge=1, le=JAVA_INT)
-    """As it was sent: spec.lease is what counts. Default: 30."""
-    duration_in_secs: int = Field(90, ge=1, le=JAVA_INT)
-    """As it was sent: spec.lease is what counts. Default: 90."""
-    data_center: DataCenter = DataCenter.MY_OWN
-    """The name in dataCenterInfo. Default: MyOwn."""
-    data_center_metadata: Metadata = Field(default_factory=dict)
-    """The metadata in an Amazon dataCenterInfo."""
-    vip_address: Note | None = None
-    """The names that Spring's clients find it by, separated by commas."""
-    secure_vip_address: Note | None = None
-    """The same, for the TLS port."""
-    home_page_url: Note | None = None
-    """Its home page."""
-    status_page_url: Note | None = None
-    """Its status page."""
-    health_check_url: Note | None = None
-    """Its health check. pulsegate never calls it."""
-    secure_health_check_url: Note | None = None
-    """The same, over TLS."""
-    app_group_name: Note | None = None
-    """Its group of applications."""
-    asg_name: Note | None = None
-    """Its AWS auto scaling group, which has no effect."""
-    country_id: int = Field(1, ge=-JAVA_INT, le=JAVA_INT)
-    """Unused by Eureka, but kept. Default: 1."""
-    sid: Note | None = None
-    """Unused by Eureka, but kept."""
 
 
 class InstanceSpec(Model):

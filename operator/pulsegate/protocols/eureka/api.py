@@ -3,27 +3,23 @@
 from functools import partial
 
 from aiohttp import web
-from pydantic import TypeAdapter, ValidationError
 
-from pulsegate.errors import Forbidden, Invalid, NotFound, TooLarge
-from pulsegate.gateway.gateway import Gateway, check_registered
-from pulsegate.gateway.http import LARGEST_BODY, Route, query_number, read_body
+from pulsegate.errors import Forbidden, Invalid, NotFound
+from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.http import Route, query_number, read_body
 from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.identity import object_name, spellings
 from pulsegate.protocols.eureka.status import STATES
 from pulsegate.registry.instance import Change, Instance, Key, service_key
-from pulsegate.registry.problems import explain
-from pulsegate.registry.spec import Metadata, Override, State
+from pulsegate.registry.spec import Override, State
 
 ROOT = "[/namespaces/{namespace}]/eureka[/v2]"
 
 OK = Reply()
 # Some clients read any body as an instance, fail on it, and then never register again.
 NOT_FOUND = Reply(status=404)
-
-_METADATA: TypeAdapter[dict[str, str]] = TypeAdapter(Metadata)
 
 Request = web.BaseRequest
 
@@ -93,9 +89,14 @@ class EurekaApi:
         namespace = await self._admit(request, namespace)
         content_type = request.headers.get("Content-Type", "")
         body = await read_body(request)
-        spec = decode.registration(body, content_type, app, self._registry.clock.wall())
+        spec = decode.registration(body, content_type, app)
         service, instance_id = service_key(app), spec.instance_id or ""
         known = self._registry.with_id(namespace, service, instance_id)
+        if spec.revision is None:
+            # Our clock may be behind that of the replica that dated the last one.
+            now = encode.milliseconds(self._registry.clock.wall())
+            revision = max(now, known.revision or 0) if known else now
+            spec = spec.model_copy(update={"revision": revision})
         key = known.key if known else Key(namespace, object_name(service, instance_id))
         await self._gateway.register(key, spec)
         return NO_CONTENT
@@ -109,15 +110,19 @@ class EurekaApi:
             await self._gateway.override(instance.key, partial(_with_status, state))
             if state is State.UP:
                 # Some clients register as STARTING, and then say UP only by this route.
-                self._registry.report(instance.key, state)
+                await self._gateway.report(instance.key, state)
         elif operation == "metadata":
-            self._add_metadata(instance, request)
+            added = decode.text_map({key: request.query[key] for key in request.query})
+            await self._gateway.add_metadata(instance, added)
         elif not self._registry.beat(instance.key, query_number(request, "lastDirtyTimestamp")):
             return NOT_FOUND
         return OK
 
     async def _delete(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        instance, operation = self._find(request, await self._admit(request, namespace), app, rest)
+        namespace = await self._admit(request, namespace)
+        instance, operation = self._find(request, namespace, app, rest)
+        if instance is None:
+            await self._gateway.deregister(Key(namespace, object_name(service_key(app), rest)))
         if instance is None or operation == "metadata":
             return NOT_FOUND
         if operation == "status":
@@ -127,18 +132,6 @@ class EurekaApi:
         else:
             await self._gateway.deregister(instance.key)
         return OK
-
-    def _add_metadata(self, instance: Instance, request: Request) -> None:
-        check_registered(instance)
-        added = decode.text_map({key: request.query[key] for key in request.query})
-        try:
-            metadata = _METADATA.validate_python(instance.spec.metadata | added)
-        except ValidationError as error:
-            raise Invalid(f"metadata: {explain(error)}") from None
-        grown = instance.spec.model_copy(update={"metadata": metadata})
-        if len(grown.model_dump_json(exclude_defaults=True)) > LARGEST_BODY:
-            raise TooLarge(f"metadata: the record would be larger than {LARGEST_BODY // 1024} KiB")
-        self._registry.amend(instance.key, metadata=metadata)
 
     async def _nothing(self, *_: object) -> Reply:
         return NOT_FOUND

@@ -12,18 +12,17 @@ from pydantic import ValidationError
 from pulsegate.errors import Invalid
 from pulsegate.protocols.eureka import xml
 from pulsegate.protocols.eureka.status import STATES
+from pulsegate.registry.eureka_spec import JAVA_INT, EurekaSpec
+from pulsegate.registry.fields import canonical_ip
 from pulsegate.registry.problems import explain
 from pulsegate.registry.spec import (
-    JAVA_INT,
     LONGEST_INTERVAL,
     LONGEST_LEASE,
-    EurekaSpec,
     InstanceSpec,
     LeaseSpec,
     Lifecycle,
     Port,
     State,
-    canonical_ip,
 )
 
 Json = dict[str, Any]
@@ -43,18 +42,18 @@ KEPT_AS_SENT = (
 )
 
 
-def registration(body: bytes, content_type: str, app: str, now: float) -> InstanceSpec:
+def registration(body: bytes, content_type: str, app: str) -> InstanceSpec:
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         document = xml.parse(body) if "xml" in content_type.lower() else orjson.loads(body)
-        return _spec(_object({"the body": document}, "the body"), app, now)
+        return _spec(_object({"the body": document}, "the body"), app)
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise Invalid(f"cannot parse request body: {error}") from None
     except ValidationError as error:
         raise Invalid(explain(error).replace("revision:", "lastDirtyTimestamp:")) from None
 
 
-def _spec(document: Json, app: str, now: float) -> InstanceSpec:
+def _spec(document: Json, app: str) -> InstanceSpec:
     sent = _object(document, "instance")
     if not sent:
         raise Invalid("cannot parse request body: it holds no instance")
@@ -116,7 +115,7 @@ def _spec(document: Json, app: str, now: float) -> InstanceSpec:
             "metadata": metadata,
             "lease": _lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
             "state": state,
-            "revision": sent.get("lastDirtyTimestamp") or int(now * 1000),
+            "revision": sent.get("lastDirtyTimestamp") or None,
             "eureka": eureka,
             "lifecycle": Lifecycle.EPHEMERAL,
         }

@@ -11,8 +11,8 @@ import orjson
 
 from pulsegate.protocols.eureka import xml
 from pulsegate.protocols.eureka.status import override_of, status_of
+from pulsegate.registry.eureka_spec import DataCenter, EurekaSpec
 from pulsegate.registry.instance import Instance
-from pulsegate.registry.spec import DataCenter, EurekaSpec
 
 
 def details(instance: Instance) -> EurekaSpec:

@@ -69,6 +69,7 @@ class NativeApi:
 
     async def _deregister(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         await self._gateway.admit(request, namespace)
+        check_name(name)
         key = Key(namespace, name)
         if not await self._gateway.deregister(key):
             raise _unknown(key)

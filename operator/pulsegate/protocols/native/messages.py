@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
+from pulsegate.registry.fields import Model, Number
 from pulsegate.registry.instance import Instance, Phase
-from pulsegate.registry.spec import InstanceSpec, Lifecycle, Model, Number, Port
+from pulsegate.registry.spec import InstanceSpec, Lifecycle, Port
 
 
 def _without_blanks(value: Any) -> Any:

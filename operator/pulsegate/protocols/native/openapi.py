@@ -15,7 +15,7 @@ from pulsegate.protocols.native.messages import (
     Standing,
     WatchEvent,
 )
-from pulsegate.registry.spec import DNS_LABEL, DNS_NAME, Model
+from pulsegate.registry.fields import DNS_LABEL, DNS_NAME, Model
 
 INSTANCE = "/v1/namespaces/{namespace}/instances/{name}"
 HEARTBEAT = f"{INSTANCE}/heartbeat"

@@ -1,0 +1,138 @@
+"""Decides which of two things that a client said is the later, whichever replicas heard them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+
+from pulsegate.registry.instance import DEREGISTERED, Change, Key
+from pulsegate.registry.registry import Registry
+from pulsegate.registry.spec import Lifecycle
+from pulsegate.replicas.messages import Command, Record, Verb
+
+MICROSECONDS = 1_000_000
+LARGEST_SKEW = 86_400
+REMOVALS_REMEMBERED_FOR = 3600.0
+MOST_REMOVALS_REMEMBERED = 100_000
+
+# Each of these takes the place of all that its client said before.
+_OUTDATING = frozenset({Verb.REGISTER, Verb.DEREGISTER, Verb.REPORT})
+
+
+class Ledger:
+    """Keeps the stamp of each key's last command, so that one that comes late undoes nothing.
+
+    Stamps are microseconds on a clock that replicas share. It starts from the wall clock, runs on
+    the monotonic one, and is put forward by any message from a replica that is ahead.
+    """
+
+    def __init__(self, registry: Registry, monotonic: Callable[[], float]) -> None:
+        self.registry = registry
+        self.monotonic = monotonic
+        self.stamps: dict[Key, int] = {}
+        # The keys that have a stamp and no instance, oldest first.
+        self.removals = OrderedDict[Key, float]()
+        # Removals before this are not known, so a command from before it brings nobody back.
+        self.floor = 0
+        # When a leader last told us all that it knew.
+        self.copied_at = 0
+        # Whoever knows what is stored fills this in.
+        self.revert: Callable[[Key], None] = lambda key: None
+        self._began_blank: float | None = None
+        self._offset = registry.clock.wall() - monotonic()
+        self._latest = 0
+        registry.subscribe(self._follow)
+
+    def now(self) -> int:
+        self._latest = max(self._latest + 1, int((self.monotonic() + self._offset) * MICROSECONDS))
+        return self._latest
+
+    def start_blank(self) -> None:
+        """We lead with nothing but what is stored, so we know of no earlier removal."""
+        self._began_blank, self.floor = self.monotonic(), self.now()
+
+    def adopt(self, time: int) -> None:
+        """For a newcomer, whose wall clock must not move the time of those who have stamps."""
+        self._offset, self._latest = time / MICROSECONDS - self.monotonic(), time
+
+    def witness(self, time: int) -> float:
+        """Take note of another replica's time, and return how many seconds ago that was."""
+        age = (self.now() - time) / MICROSECONDS
+        if age < 0:
+            self.adopt(time)
+            if self._began_blank is not None:
+                began = int((self._began_blank + self._offset) * MICROSECONDS)
+                self.floor = max(self.floor, began)
+        return max(age, 0.0)
+
+    def catch_up_with(self, stamps: Iterable[int]) -> None:
+        """Stored stamps may come from a wall clock that was ahead. But anyone can edit them."""
+        latest = self.now() + LARGEST_SKEW * MICROSECONDS
+        self.witness(max((stamp for stamp in stamps if stamp < latest), default=0))
+
+    def stamp(self, command: Command) -> None:
+        command.stamp = max(self.now(), self.stamps.get(command.key, 0) + 1)
+
+    def record(self, key: Key) -> Record:
+        return Record(key, self.stamps.get(key, 0), self.registry.get(key))
+
+    def note(self, key: Key, stamp: int) -> None:
+        self.stamps[key] = stamp
+        if self.registry.get(key) is None:
+            self.removals.setdefault(key, self.monotonic())
+
+    def run(self, command: Command) -> None:
+        key, verb, registry = command.key, command.verb, self.registry
+        known = self.stamps.get(key, 0)
+        outdated = command.stamp <= (
+            known if known and registry.get(key) else max(known, self.floor)
+        )
+        if verb in _OUTDATING and outdated:
+            pass
+        elif verb is Verb.REGISTER and command.spec:
+            registry.register(key, command.spec)
+        elif verb is Verb.DEREGISTER:
+            registry.deregister(key)
+        elif verb is Verb.REPORT and command.state:
+            registry.report(key, command.state)
+        elif verb is Verb.ADD_METADATA and command.metadata:
+            registry.add_metadata(key, command.metadata)
+        elif verb is Verb.OVERRIDE:
+            registry.amend(key, override=command.override)
+            # An administrator's word outdates nothing that the client said.
+            return
+        elif verb is Verb.REVERT:
+            self.revert(key)
+            return
+        self.note(key, max(known, command.stamp))
+
+    def last_word(self, key: Key, theirs: Record) -> Command | None:
+        """The command that would bring another copy up to ours, if the client has said more."""
+        _, stamp, instance = self.record(key)
+        if stamp <= theirs.stamp:
+            return None
+        if instance is None or instance.cause == DEREGISTERED:
+            return Command(Verb.DEREGISTER, key, stamp=stamp)
+        # For these, what is stored decides.
+        if instance.persistent or (instance.declared and theirs.instance is None):
+            return None
+        said = {"state": instance.state, "revision": instance.revision, "override": None}
+        spec = instance.spec.model_copy(update=said | {"lifecycle": Lifecycle.EPHEMERAL})
+        return Command(Verb.REGISTER, key, spec, stamp=stamp)
+
+    def forget_old_removals(self) -> list[Key]:
+        oldest, forgotten = self.monotonic() - REMOVALS_REMEMBERED_FOR, []
+        while self.removals and (
+            len(self.removals) > MOST_REMOVALS_REMEMBERED
+            or next(iter(self.removals.values())) < oldest
+        ):
+            key, _ = self.removals.popitem(last=False)
+            # A stamp can come from a stored object, and so be anything.
+            self.floor = max(self.floor, min(self.stamps.pop(key), self.now()))
+            forgotten.append(key)
+        return forgotten
+
+    def _follow(self, change: Change) -> None:
+        key = change.after.key
+        if change.removed:
+            self.note(key, self.stamps.get(key, 0))
+        elif change.before is None:
+            self.removals.pop(key, None)
