@@ -10,12 +10,11 @@ import logging
 import secrets
 from collections import deque
 from collections.abc import Callable
-from typing import Any, get_args
 
 import aiohttp
 from aiohttp import web
 from cachetools import TTLCache
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from pulsegate.errors import Forbidden, Unavailable
 from pulsegate.gateway.http import Route
@@ -23,6 +22,7 @@ from pulsegate.registry.problems import explain
 from pulsegate.replicas.messages import Message
 from pulsegate.replicas.replica import Replica
 from pulsegate.replicas.timing import CUT_OFF, HOLD, RESEND
+from pulsegate.replicas.wire import decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,6 @@ LARGEST_MESSAGE = 256 * 1024 * 1024
 IDLE_LINK_CLOSED_AFTER = 10.0
 # A message is worth little once a later one has been sent.
 MOST_QUEUED = 4
-
-_KINDS: dict[bytes, TypeAdapter[Any]] = {
-    kind.__name__.encode(): TypeAdapter(kind) for kind in get_args(Message)
-}
 
 
 class Outbox:
@@ -96,7 +92,7 @@ class Links:
         self, session: aiohttp.ClientSession, url: str
     ) -> tuple[aiohttp.ClientWebSocketResponse[bool], bytes]:
         ours = secrets.token_hex(16)
-        headers = {CHALLENGE: ours, PROOF: self._key(ours).hex(), SENDER: self._replica.me.url}
+        headers = {CHALLENGE: ours, PROOF: self._key(ours, url).hex(), SENDER: self._replica.me.url}
         link = await session.ws_connect(url + PATH, headers=headers, heartbeat=CUT_OFF)
         theirs = (await link.receive()).data
         # Nothing is sent to one who has not shown that it knows the secret too.
@@ -119,7 +115,9 @@ class Links:
 
     async def _accept(self, request: web.BaseRequest) -> web.StreamResponse:
         theirs, proof = request.headers.get(CHALLENGE, ""), request.headers.get(PROOF, "")
-        if not (theirs.isalnum() and proof.isascii() and _same(proof, self._key(theirs))):
+        # It names our address, so it is no use to whoever has been dialled by mistake.
+        expected = self._key(theirs, self._replica.me.url) if theirs.isalnum() else b""
+        if not (expected and proof.isascii() and _same(proof, expected)):
             raise Forbidden("this route is for replicas that share the peer secret")
         link = web.WebSocketResponse(max_msg_size=LARGEST_MESSAGE, heartbeat=2 * CUT_OFF)
         try:
@@ -129,9 +127,11 @@ class Links:
         with contextlib.suppress(ConnectionError):
             ours = _signed(self._key(theirs, "answer"), secrets.token_bytes(16))
             await link.send_bytes(ours)
-            key = self._key(theirs, ours.hex())
+            secret, key = self._secret(), self._key(theirs, ours.hex())
             async for frame in link:
                 if not isinstance(frame.data, bytes) or not (text := _opened(key, frame.data)):
+                    break
+                if self._secret() != secret:
                     break
                 self._receive(text)
         return link
@@ -142,7 +142,8 @@ class Links:
         except ValidationError as error:
             self._complain(f"cannot read another replica's message: {explain(error)}")
         else:
-            self._replica.receive(message)
+            if message:
+                self._replica.receive(message)
 
     def _key(self, *purpose: str) -> bytes:
         if secret := self._secret():
@@ -153,18 +154,6 @@ class Links:
         if complaint not in self._complaints:
             self._complaints[complaint] = True
             log.warning("%s", complaint)
-
-
-def encode(message: Message) -> bytes:
-    kind = type(message).__name__.encode()
-    return b"%s %s" % (kind, _KINDS[kind].dump_json(message, exclude_defaults=True))
-
-
-def decode(text: bytes) -> Message:
-    kind, _, body = text.partition(b" ")
-    # A replica of a later release may say more.
-    message: Message = _KINDS[kind].validate_json(body, extra="ignore")
-    return message
 
 
 def _same(proof: str, key: bytes) -> bool:

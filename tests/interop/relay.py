@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sandbox.process import until
 
+HOST = "127.0.0.1"
 # No client pipelines, so each request and each answer starts a chunk.
 REQUEST = re.compile(rb"([A-Z]+) (\S+) HTTP/1\.1\r\n")
 ANSWER = re.compile(rb"HTTP/1\.1 ([2-5]\d\d) ")
@@ -29,7 +30,7 @@ class Relay:
         self.exchanges = []
 
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        self._server = await asyncio.start_server(self._accept, HOST, 0)
         self.port = self._server.sockets[0].getsockname()[1]
         return self
 
@@ -88,9 +89,7 @@ class Relay:
                         return
                     port = self._ports[self._deltas % len(self._ports)]
                     if port not in servers:
-                        from_server, servers[port] = await asyncio.open_connection(
-                            "127.0.0.1", port
-                        )
+                        from_server, servers[port] = await asyncio.open_connection(HOST, port)
                         stack.callback(servers[port].close)
                         tasks.create_task(pass_answers(from_server))
                 servers[port].write(chunk)

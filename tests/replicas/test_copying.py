@@ -3,11 +3,12 @@
 import orjson
 import pytest
 
-from pulsegate.links import decode, encode
 from pulsegate.protocols.eureka.decode import registration
+from pulsegate.registry.instance import Pod
 from pulsegate.replicas import ledger
 from pulsegate.replicas.messages import Command, Peer, Verb
 from pulsegate.replicas.replica import Replica
+from pulsegate.replicas.wire import decode, encode
 from sandbox.eureka import record
 from tests.core.world import World, key, spec
 
@@ -39,9 +40,9 @@ class Pair:
         return {k: one.get(k) for k in one.keys} == {k: other.get(k) for k in other.keys}
 
 
-def submit(replica, verb, name, *arguments):
+def submit(replica, verb, name, *arguments, **fields):
     outcomes = []
-    replica.submit(Command(verb, key(name), *arguments), outcomes.append)
+    replica.submit(Command(verb, key(name), *arguments, **fields), outcomes.append)
     return outcomes
 
 
@@ -121,3 +122,57 @@ def test_a_deposed_leader_resubmits_what_only_it_has(pair):
     pair.run(1)
     weights = {each.key.name: each.weight for each in pair.leader.registry.of_namespace("shop")}
     assert (weights, pair.agree()) == ({"arrives": 1, "moves": 3}, True)
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        {"verb": Verb.ADD_METADATA, "metadata": {"k": "v"}},
+        {"verb": Verb.REGISTER, "spec": spec("Persistent")},
+    ],
+)
+def test_metadata_or_a_refusal_outdates_no_deregistration(pair, meanwhile):
+    submit(pair.leader, Verb.REGISTER, "a", spec(interval=600))
+    pair.run(1)
+    submit(pair.follower, Verb.DEREGISTER, "a")
+    pair.run(1.2, linked=False)
+    submit(pair.leader, name="a", **meanwhile)
+    pair.run(1)
+    assert (list(pair.leader.registry.keys), pair.agree()) == ([], True)
+
+
+def test_late_metadata_adds_its_keys_and_overwrites_no_later_value(pair):
+    submit(pair.leader, Verb.REGISTER, "a", spec(interval=600))
+    pair.run(1)
+    submit(pair.follower, Verb.ADD_METADATA, "a", metadata={"k": "old", "more": "yes"})
+    pair.run(1.2, linked=False)
+    submit(pair.leader, Verb.ADD_METADATA, "a", metadata={"k": "new"})
+    pair.run(1)
+    assert (pair.worlds[0].get("a").metadata, pair.agree()) == ({"k": "new", "more": "yes"}, True)
+
+
+def test_what_a_follower_confirmed_alone_gives_way_to_the_leaders_refusal(pair):
+    pair.run(1)
+    submit(pair.leader, Verb.REGISTER, "a", spec("Persistent"))
+    pair.run(0.1, linked=False)
+    submit(pair.follower, Verb.REGISTER, "a", spec())
+    pair.run(1.2, linked=False)
+    assert not pair.worlds[1].get("a").persistent
+    pair.run(1)
+    assert (pair.worlds[1].get("a").persistent, pair.follower.idle) == (True, True)
+
+
+def test_a_later_release_may_say_more(pair):
+    pair.leader.registry.set_pod(key("pod"), Pod("uid"))
+    submit(pair.leader, Verb.REGISTER, "a", spec(podRef={"name": "pod"}))
+    ((_, report),) = pair.follower.poll()
+    pair.leader.receive(report)
+    ((_, update),) = pair.leader.poll()
+    fields = orjson.loads(encode(update).removeprefix(b"Update ")) | {"more": 1}
+    instance = fields["records"][0][2]
+    instance[1]["more"] = 1
+    instance[5].append(1)
+    instance.append(1)
+    assert decode(b"Update " + orjson.dumps(fields)) == update
+    assert decode(b"Gossip {}") is None
+    assert Verb("gossip") is Verb.RECALL

@@ -8,10 +8,11 @@ import pytest
 
 from sandbox.eureka import Eureka
 from sandbox.fleet import Fleet
+from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.replicas import running_replicas
 from sandbox.server import Pulsegate, install_chart
-from tests.support import HEALTHY, LASTING, becomes, field, standing, writes
+from tests.support import HEALTHY, LASTING, becomes, field, standing, stays, writes
 
 
 @pytest.fixture
@@ -185,3 +186,38 @@ async def test_the_lease_has_the_priority_of_leader_election(ns, replicas):
 
     await until(lambda: has_priority(lease))
     assert not await has_priority(ns.instances)
+
+
+async def test_a_new_leader_asks_before_it_trusts_a_watch_that_is_behind(ns, replicas, leader):
+    old, behind = await replicas.leader(), await replicas.follower()
+    await leader.register("overridden", lease=LASTING)
+    await becomes(standing(ns, "overridden"), HEALTHY)
+    behind.to_api.drops = lambda first: b"watch=true" in first
+    behind.to_api.reset()
+    await ns.add_pod("pod")
+    await leader.register("in-pod", podRef={"name": "pod"}, lease=LASTING)
+    await ns.edit("overridden", override={"outOfService": True})
+    await becomes(leader.discover, {"in-pod"})
+
+    old.process.popen.send_signal(signal.SIGTERM)
+    await replicas.leader(but_not=old)
+    async with Fleet(behind.process.url, ns.name) as fleet:
+        await stays(fleet.discover, {"in-pod"}, 2)
+    assert "not ready: Its pod" not in behind.process.log
+
+
+async def test_a_namespace_that_is_no_longer_served_is_dropped_but_stays_stored(ns, supervise):
+    other = await Namespace.create(ns.cluster)
+    await install_chart(ns, anonymous=True, namespaces=[ns.name, other.name])
+    old = supervise(await Pulsegate.from_release(ns))
+    await old.ready()
+    async with Fleet(old.url, other.name) as fleet:
+        await fleet.register("db", lifecycle="Persistent")
+    await install_chart(ns, anonymous=True)
+    new = supervise(await Pulsegate.from_release(ns))
+    await new.ready()
+    async with Fleet(new.url, other.name) as fleet:
+        assert (await fleet.deregister("db")).status == 404
+    old.popen.send_signal(signal.SIGTERM)
+    await until(lambda: "ready, leading in epoch 2, with 0 instances" in new.log)
+    assert await other.instance("db")

@@ -1,8 +1,8 @@
 import pytest
 
 from pulsegate.registry.registry import Registry
-from pulsegate.replicas import ledger
 from pulsegate.replicas.leader import Leader
+from pulsegate.replicas.ledger import Ledger
 from tests.replicas.histories import History
 
 
@@ -17,7 +17,7 @@ def test_histories_keep_the_promises(first):
     ("part", "safeguard", "without"),
     [
         (Registry, "allow_for_lost_beats", lambda self: None),
-        (ledger, "_OUTDATING", frozenset()),
+        (Ledger, "stamp", lambda self, command: setattr(command, "stamp", 2**60)),
         (Leader, "_copied_by_all_but", lambda self, one: self.log.head + 1),
         (Registry, "beat_elsewhere", lambda *_, **__: None),
     ],

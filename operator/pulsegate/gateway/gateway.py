@@ -57,9 +57,9 @@ class Gateway:
                     f"not for {namespace}"
                 )
         namespace = namespace or self._default
-        if namespace not in self.registry.namespaces:
+        if namespace not in (self._served or self.registry.namespaces):
             _check_namespace(namespace)
-            if self._served and namespace not in self._served:
+            if self._served:
                 raise NotFound(f"the namespace {namespace} is not served by this pulsegate")
         return namespace
 

@@ -124,6 +124,11 @@ class Cluster(Store):
         await self._api.client.close()
 
     def _take_over(self) -> None:
+        registry, served = self.replica.registry, self._settings.namespace
+        # An earlier leader may have served more.
+        for namespace in set(registry.namespaces).difference(served) if served else ():
+            for instance in registry.of_namespace(namespace):
+                registry.forget(instance.key)
         for part in (self._instances, self._pods, self._registries):
             part.take_over()
 
@@ -158,7 +163,7 @@ class Cluster(Store):
                 await self._api.denied.wait()
             self._api.denied.clear()
             with contextlib.suppress(ApiError):
-                lack = await preflight.find_problem(self._api, self._settings)
+                lack = await preflight.find_problem(self._api, self._settings, running=True)
                 if lack and lack != self._lack:
                     log.warning("not ready: %s", lack)
                 self._lack = lack

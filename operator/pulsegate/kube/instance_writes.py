@@ -26,8 +26,8 @@ class InstanceWrites:
         # Specs that we have sent and not yet seen stored. Even one that failed may turn up.
         self.sent: dict[Key, tuple[InstanceSpec, ...]] = {}
         self._refreshing: set[Key] = set()
-        # Instances that should have an object, which our watch may just not have shown yet.
-        self.missing: set[Key] = set()
+        # Where an earlier leader's word and our watch differ. Either may be behind.
+        self.disputed: set[Key] = set()
         self._cache = cache
         self._ledger = ledger
         self._registry = ledger.registry
@@ -40,7 +40,7 @@ class InstanceWrites:
         """Forget what we knew as the leader of an earlier term."""
         self.tombstones.clear()
         self.sent.clear()
-        self.missing.clear()
+        self.disputed.clear()
 
     def mark(self, key: Key, priority: Priority) -> None:
         self._writer.mark(self._plan, key, priority)
@@ -85,7 +85,7 @@ class InstanceWrites:
     def _on_change(self, change: Change) -> None:
         before, after = change.before, change.after
         if change.removed:
-            self.missing.discard(after.key)
+            self.disputed.discard(after.key)
         if self._registry.following:
             return
         stored = self._cache.get(after.key)
@@ -122,15 +122,14 @@ class InstanceWrites:
         if key in self.tombstones:
             return partial(self._bury, key, stored)
         stamp = self._ledger.stamps.get(key, 0)
-        if stored is None and key in self.missing:
-            return partial(self._look_for, key)
+        if key in self.disputed:
+            return partial(self._look_again, key)
         if stored is None:
             notes = {STAMP: str(stamp)}
             return instance and partial(
                 self._cache.create, key, self._sending(instance), annotations=notes
             )
 
-        self.missing.discard(key)
         generation, spec, status, deleting, _ = stored.value
         if deleting:
             return None
@@ -154,10 +153,16 @@ class InstanceWrites:
         self.sent[instance.key] = (*self.sent.get(instance.key, ())[-3:], instance.spec)
         return instance.spec.as_json()
 
-    async def _look_for(self, key: Key) -> None:
+    async def _look_again(self, key: Key) -> None:
         await self._cache.refetch(key)
-        if key in self.missing and self._cache.get(key) is None and not self._registry.following:
+        if key not in self.disputed or self._registry.following:
+            return
+        self.disputed.remove(key)
+        if self._cache.get(key) is None:
             self._registry.forget(key)
+        elif (instance := self._registry.get(key)) and not instance.declared:
+            # An override that is not stored has not been confirmed to anyone.
+            self._registry.amend(key, override=self.stored_override(key))
 
     async def _bury(self, key: Key, stored: Stored[InstanceObject] | None) -> None:
         if stored:

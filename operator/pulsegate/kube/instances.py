@@ -54,7 +54,7 @@ class Instances:
             if self.cache.get(key) is None:
                 self.writes.mark(key, Priority.CREATE)
                 if (instance := registry.get(key)) and (instance.declared or instance.persistent):
-                    self.writes.missing.add(key)
+                    self.writes.disputed.add(key)
         for key, stored in self.cache.items():
             registry.loading = registry.get(key) is None
             if spec := registered_spec(stored):
@@ -77,9 +77,8 @@ class Instances:
         ):
             self.writes.tombstones.add(key)
         elif spec.override != instance.spec.override:
-            # One that is not stored has not been confirmed to anyone.
-            self._registry.amend(key, override=spec.override)
-        if key in self.writes.tombstones:
+            self.writes.disputed.add(key)
+        if key in self.writes.tombstones or key in self.writes.disputed:
             self.writes.mark(key, Priority.UNREPEATED)
 
     def _revert(self, key: Key) -> None:

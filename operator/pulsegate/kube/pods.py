@@ -67,10 +67,14 @@ class Pods:
         self.cache = Cache(api, PODS, read_pod)
         self._registry = registry
         self._writer = writer
+        self._disputed: set[Key] = set()
         registry.subscribe(self._on_change)
         self.cache.subscribe(self._on_object)
 
     def take_over(self) -> None:
+        self._disputed = self._registry.disputed_pods()
+        for key in self._disputed:
+            self._mark(key)
         for key, pod in self.cache.items():
             if pod.ours or self._registry.of_pod(key):
                 self._mark(key)
@@ -90,7 +94,15 @@ class Pods:
         if not self._registry.following:
             self._writer.mark(self._plan, key, Priority.POD)
 
+    async def _look_again(self, key: Key) -> None:
+        await self.cache.refetch(key)
+        self._disputed.discard(key)
+        stored = self.cache.get(key)
+        self._registry.set_pod(key, stored.value.pod if stored else None)
+
     def _plan(self, key: Key) -> Write | None:
+        if key in self._disputed:
+            return partial(self._look_again, key)
         stored, instances = self.cache.get(key), self._registry.of_pod(key)
         if stored is None or not (stored.value.ours or instances):
             return None

@@ -34,7 +34,7 @@ class Right(NamedTuple):
         return f"{self.verb} {resource} {where}"
 
 
-def rights(settings: Settings) -> Iterator[Right]:
+def rights(settings: Settings, *, running: bool = False) -> Iterator[Right]:
     for namespace in settings.namespace or [EVERYWHERE]:
         for kind in (INSTANCES, REGISTRIES, PODS):
             yield from (Right(verb, kind, namespace) for verb in ("get", "list", "watch"))
@@ -44,7 +44,8 @@ def rights(settings: Settings) -> Iterator[Right]:
     own = settings.own_namespace
     yield Right("create", LEASES, own)
     yield from (Right(verb, LEASES, own, name=lease.NAME) for verb in ("get", "update"))
-    if not settings.peer_secret:
+    # A running replica has the secret, and an upgrade may take these rights from under it.
+    if not (settings.peer_secret or running):
         yield Right("create", SECRETS, own)
         yield Right("get", SECRETS, own, name=lease.SECRET_NAME)
     if not settings.anonymous:
@@ -53,7 +54,7 @@ def rights(settings: Settings) -> Iterator[Right]:
             yield from (Right(verb, SECRETS, namespace) for verb in ("list", "watch"))
 
 
-async def find_problem(api: Api, settings: Settings) -> str | None:
+async def find_problem(api: Api, settings: Settings, *, running: bool = False) -> str | None:
     served = await api.find(INSTANCES.root) or {"resources": []}
     installed = {resource["name"] for resource in served["resources"]}
     for kind in (INSTANCES, REGISTRIES):
@@ -73,7 +74,7 @@ async def find_problem(api: Api, settings: Settings) -> str | None:
             answer = await api.call("POST", ACCESS_REVIEWS.collection(), review)
         return bool(answer["status"]["allowed"])
 
-    needed = list(rights(settings))
+    needed = list(rights(settings, running=running))
     answers = await asyncio.gather(*map(allowed, needed))
     if missing := [str(right) for right, has in zip(needed, answers, strict=True) if not has]:
         more = f" and {len(missing) - 6} more" if len(missing) > 6 else ""

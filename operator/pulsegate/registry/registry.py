@@ -209,10 +209,17 @@ class Registry(Roll):
     def take_over(self) -> None:
         """Go on from this copy. As after a restart, phases are kept and deadlines start again."""
         self.following = False
-        for lease in list(self._table.leases.values()):
+        for lease in self._table.leases.values():
             lease.last_beat = self.clock.now()
-            if lease.instance.spec.pod_ref:
-                self._commit(lease, self._following_pod(lease.instance))
+
+    def disputed_pods(self) -> set[Key]:
+        """Those that an earlier leader saw otherwise than we do. Either may be behind."""
+        return {
+            key
+            for key, leases in self._table.by_pod.groups.items()
+            for lease in leases
+            if lease.instance.pod != self._pod_of(lease.instance.key, lease.instance.spec)
+        }
 
     # What time does.
 

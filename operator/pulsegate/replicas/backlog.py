@@ -57,10 +57,17 @@ class Backlog:
         skipped = max(0, number + 1 - self.items[0].number) if self.items else 0
         return itertools.islice(self.items, skipped, None)
 
-    def confirm(self, number: int, refusals: dict[int, Refusal]) -> None:
+    def refuse(self, number: int, refusal: Refusal) -> None:
+        item = next(self.after(number - 1), None)
+        if item and item.number == number:
+            item.answer(refusal)
+            # If our copy shows it, the leader's record must now win.
+            if self._ledger.stamps.get(item.command.key) == item.command.stamp:
+                self._ledger.note(item.command.key, 0)
+
+    def confirm(self, number: int) -> None:
         while self.items and self.items[0].number <= number:
-            item = self.items.popleft()
-            item.answer(refusals.get(item.number))
+            self.items.popleft().answer(None)
 
     def answer_overdue(self, leader_heard: float) -> None:
         """Without word from a leader, run a command on our own copy, and go on resending it."""

@@ -128,7 +128,7 @@ class Election:
             replica.announce_vacancy()
         if term.leader != replica.me:
             return False
-        promoted = term.epoch > replica.term.epoch and self._monotonic() - self._asked_at < CUT_OFF
+        promoted = term.epoch > replica.term.epoch and self._monotonic() - self._asked_at < TENURE
         if promoted:
             replica.lead(term.epoch)
         if term == replica.term:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from math import inf
 
-from pulsegate.errors import Refusal, refusal_with
+from pulsegate.errors import refusal_with
 from pulsegate.registry.instance import Key
 from pulsegate.replicas.backlog import Backlog
 from pulsegate.replicas.ledger import Ledger
@@ -31,10 +31,10 @@ class Follower:
         self._sent_commands = False
         self._presence = Presence.STAYING
         self._taken = 0
-        self._refusals: dict[int, Refusal] = {}
         # Beats that the leader may lack, each with the first report that carried it.
         self._beats: dict[Key, int] = {}
-        self._position = self._snapshot_head = 0
+        self._position = 0
+        self._snapshot_head: int | None = None
         self._unmentioned: dict[Key, None] = {}
         self._start_snapshot()
 
@@ -51,11 +51,12 @@ class Follower:
         self._answered, self.heard = update.number, self._ledger.monotonic()
         self._beats = {key: first for key, first in self._beats.items() if first > update.number}
         self._taken = update.taken
-        self._refusals |= {n: refusal_with(*why) for n, why in update.refusals.items()}
+        for number, why in update.refusals.items():
+            self._backlog.refuse(number, refusal_with(*why))
         self.current = False
         if update.after > self._position:
             return
-        if update.after == 0:
+        if self._snapshot_head is None:
             self._snapshot_head = update.head
         if max(update.after, self._snapshot_head) < update.horizon:
             self._start_snapshot()
@@ -70,8 +71,7 @@ class Follower:
             for key in list(self._unmentioned):
                 self._take(Record(key, 0, None), update.floor)
             self._ledger.floor, self._ledger.copied_at = update.floor, update.time
-            self._backlog.confirm(update.settled, self._refusals)
-            self._refusals = {n: why for n, why in self._refusals.items() if n > update.settled}
+            self._backlog.confirm(update.settled)
             self.current = True
 
     def poll(self, presence: Presence) -> Iterator[tuple[Peer, Message]]:
@@ -114,7 +114,7 @@ class Follower:
 
     def _start_snapshot(self) -> None:
         """Our copy serves on meanwhile. What the leader has not mentioned by the end has gone."""
-        self._position = self._snapshot_head = 0
+        self._position, self._snapshot_head = 0, None
         self._unmentioned = dict.fromkeys([*self._registry.keys, *self._ledger.removals])
 
     def _take(self, record: Record, floor: int) -> None:

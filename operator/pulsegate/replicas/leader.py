@@ -149,9 +149,6 @@ class Leader:
         try:
             self._ledger.run(command)
         except Refusal as refusal:
-            # A follower that ran it too must see that we have considered it.
-            stamp = self._ledger.stamps.get(command.key, 0)
-            self._ledger.note(command.key, max(stamp, command.stamp))
             return refusal
         return None
 

@@ -13,9 +13,6 @@ LARGEST_SKEW = 86_400
 REMOVALS_REMEMBERED_FOR = 3600.0
 MOST_REMOVALS_REMEMBERED = 100_000
 
-# Each of these takes the place of all that its client said before.
-_OUTDATING = frozenset({Verb.REGISTER, Verb.DEREGISTER, Verb.REPORT})
-
 
 class Ledger:
     """Keeps the stamp of each key's last command, so that one that comes late undoes nothing.
@@ -36,6 +33,7 @@ class Ledger:
         self.copied_at = 0
         # Whoever knows what is stored fills this in.
         self.revert: Callable[[Key], None] = lambda key: None
+        self._metadata_stamps: dict[Key, int] = {}
         self._began_blank: float | None = None
         self._offset = registry.clock.wall() - monotonic()
         self._latest = 0
@@ -82,27 +80,34 @@ class Ledger:
     def run(self, command: Command) -> None:
         key, verb, registry = command.key, command.verb, self.registry
         known = self.stamps.get(key, 0)
-        outdated = command.stamp <= (
-            known if known and registry.get(key) else max(known, self.floor)
-        )
-        if verb in _OUTDATING and outdated:
-            pass
-        elif verb is Verb.REGISTER and command.spec:
-            registry.register(key, command.spec)
-        elif verb is Verb.DEREGISTER:
-            registry.deregister(key)
-        elif verb is Verb.REPORT and command.state:
-            registry.report(key, command.state)
-        elif verb is Verb.ADD_METADATA and command.metadata:
-            registry.add_metadata(key, command.metadata)
-        elif verb is Verb.OVERRIDE:
+        latest = known if known and registry.get(key) else max(known, self.floor)
+        if verb is Verb.OVERRIDE:
             registry.amend(key, override=command.override)
-            # An administrator's word outdates nothing that the client said.
-            return
         elif verb is Verb.REVERT:
             self.revert(key)
-            return
-        self.note(key, max(known, command.stamp))
+        elif verb is Verb.RECALL:
+            self.note(key, known)
+        elif command.stamp <= latest:
+            # Unless it is remembered, a follower that has run it would resubmit it for ever.
+            self.note(key, max(known, command.stamp))
+        elif verb is Verb.ADD_METADATA:
+            self._add_metadata(key, command.metadata or {}, command.stamp)
+        else:
+            # Each of these takes the place of all that the client has said before.
+            if command.spec:
+                registry.register(key, command.spec)
+            elif command.state:
+                registry.report(key, command.state)
+            elif verb is Verb.DEREGISTER:
+                registry.deregister(key)
+            self.note(key, command.stamp)
+
+    def _add_metadata(self, key: Key, metadata: dict[str, str], stamp: int) -> None:
+        if instance := self.registry.get(key):
+            if stamp < self._metadata_stamps.get(key, 0):
+                metadata = metadata | instance.spec.metadata
+            self.registry.add_metadata(key, metadata)
+            self._metadata_stamps[key] = max(stamp, self._metadata_stamps.get(key, 0))
 
     def last_word(self, key: Key, theirs: Record) -> Command | None:
         """The command that would bring another copy up to ours, if the client has said more."""
@@ -133,6 +138,7 @@ class Ledger:
     def _follow(self, change: Change) -> None:
         key = change.after.key
         if change.removed:
+            self._metadata_stamps.pop(key, None)
             self.note(key, self.stamps.get(key, 0))
         elif change.before is None:
             self.removals.pop(key, None)

@@ -34,6 +34,11 @@ class Verb(StrEnum):
     # Changes nothing, but has the leader send the key's record again.
     RECALL = "recall"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Verb":
+        """One from a later release."""
+        return cls.RECALL
+
 
 @dataclass(slots=True)
 class Command:
