@@ -31,6 +31,7 @@ bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven
 	$(BIN)/python -m benchmarks.control_plane
 	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.replicas
+	$(BIN)/python -m benchmarks.pods
 	$(BIN)/python -m benchmarks.eureka
 
 simulate: $(INSTALLED) ## Play 100,000 seeded histories of three replicas under faults

@@ -114,7 +114,7 @@ async def start_pair(cluster: Cluster, size: int, stack: contextlib.ExitStack) -
     real = await start_real(cluster, size, stack)
     ns = await Namespace.create(cluster)
     login = await ns.add_login("login", "bench", "a password of some length")
-    await install_chart(ns, writeRate=1000)
+    await install_chart(ns, writeRate=1000, limits={"instances": 1_000_000})
     ours = await Pulsegate.from_release(ns)
     stack.callback(ours.stop)
     await ours.ready()

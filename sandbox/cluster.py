@@ -75,6 +75,8 @@ class Cluster:
             "service-account-issuer": self.url,
             "service-cluster-ip-range": "10.96.0.0/16",
             "disable-admission-plugins": "ServiceAccount",
+            "feature-gates": "MutatingAdmissionPolicy=true",
+            "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
             "audit-policy-file": folder / "audit.json",
             "audit-log-path": folder / "audit.log",
         }

@@ -3,11 +3,10 @@
 from typing import Any, Self
 from urllib.parse import quote
 
-import aiohttp
 import orjson
 from yarl import URL
 
-from sandbox.fleet import Answer
+from sandbox.fleet import Answer, session_from
 
 JSON = {"Accept": "application/json"}
 MY_OWN = {"@class": "com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo", "name": "MyOwn"}
@@ -45,9 +44,11 @@ def instances(document: Any) -> dict[str, Any]:
 
 
 class Eureka:
-    def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, url: str, headers: dict[str, str] | None = None, source: str | None = None
+    ) -> None:
         self._url = url
-        self._session = aiohttp.ClientSession(headers=headers)
+        self._session = session_from(source, headers)
 
     async def __aenter__(self) -> Self:
         return self

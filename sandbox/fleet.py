@@ -15,10 +15,24 @@ class Answer(NamedTuple):
     body: Any
 
 
+def session_from(
+    source: str | None, headers: dict[str, str] | None = None
+) -> aiohttp.ClientSession:
+    """To call as a pod, give the pod a loopback address, and call from that."""
+    connector = aiohttp.TCPConnector(local_addr=(source, 0) if source else None)
+    return aiohttp.ClientSession(headers=headers, connector=connector)
+
+
 class Fleet:
-    def __init__(self, url: str, namespace: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        namespace: str,
+        headers: dict[str, str] | None = None,
+        source: str | None = None,
+    ) -> None:
         self.base = f"{url}/v1/namespaces/{namespace}"
-        self.session = aiohttp.ClientSession(headers=headers)
+        self.session = session_from(source, headers)
         self._beating: dict[str, asyncio.Task[None]] = {}
         # When each instance's last beat was accepted, on the monotonic clock.
         self.last_beat: dict[str, float] = {}

@@ -12,6 +12,9 @@ from sandbox import ROOT
 from sandbox.process import Process, free_port, until
 
 BUILDS = ROOT / ".tools" / "java"
+SMALL_JVM = ("-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+# Spring Boot's versions, each with its Spring Cloud.
+SPRING = {"4.2.0": "2026.0.0", "3.5.16": "2025.0.0", "2.7.18": "2021.0.9"}
 
 
 @cache
@@ -29,12 +32,17 @@ def build_jar(project: Path, variant: str = "", *flags: str) -> Path:
     return jar
 
 
+def spring_client(boot: str) -> Path:
+    versions = f"-Dboot.version={boot}", f"-Dcloud.version={SPRING[boot]}"
+    return build_jar(ROOT / "sandbox" / "spring-client", f"-{boot}-{SPRING[boot]}", *versions)
+
+
 class SpringApp(Process):
     """A Spring Boot application on loopback, which can look up no name but localhost."""
 
     def __init__(self, jar: Path, folder: Path, properties: dict[str, object], *jvm: str) -> None:
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{properties.get('server.address', '127.0.0.1')}:{self.port}"
         hosts = folder / "hosts"
         hosts.write_text("127.0.0.1 localhost\n")
         on_loopback = {

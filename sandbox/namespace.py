@@ -17,6 +17,7 @@ class Namespace:
         self.name = name
         self.core = f"/api/v1/namespaces/{name}"
         self.instances = f"/apis/pulsegate.dev/v1alpha1/namespaces/{name}/serviceinstances"
+        self.slices = f"/apis/discovery.k8s.io/v1/namespaces/{name}/endpointslices"
         self.registries = f"/apis/pulsegate.dev/v1alpha1/namespaces/{name}/serviceregistries"
 
     @classmethod
@@ -89,7 +90,14 @@ class Namespace:
         return dict((await self.find(f"{self.registries}/default")).get("status", {}))
 
     async def add_pod(
-        self, name: str, ip: str = "203.0.113.10", *, gated: bool = True, ready: bool = True
+        self,
+        name: str,
+        ip: str = "203.0.113.10",
+        *,
+        gated: bool = True,
+        ready: bool = True,
+        metadata: Json | None = None,
+        **fields: Any,
     ) -> None:
         spec = {
             "serviceAccountName": "default",
@@ -98,10 +106,16 @@ class Namespace:
             # A pod on a node terminates gracefully. One on none is deleted at once.
             "nodeName": "node",
         }
-        pod = {"metadata": {"name": name}, "spec": spec}
+        pod = {"metadata": {"name": name, **(metadata or {})}, "spec": spec | fields}
         await self.cluster.call("POST", f"{self.core}/pods", pod)
         conditions = [{"type": "ContainersReady", "status": str(ready)}]
         await self.set_pod_status(name, phase="Running", podIP=ip, conditions=conditions)
+
+    async def add_service(self, name: str, service: str | None = "orders", **spec: Any) -> None:
+        annotations = {"pulsegate.dev/service": service} if service else {}
+        spec.setdefault("ports", [{"name": "http", "port": 80}])
+        body = {"metadata": {"name": name, "annotations": annotations}, "spec": spec}
+        await self.cluster.call("POST", f"{self.core}/services", body)
 
     async def set_pod_status(self, name: str, **status: Any) -> None:
         await self.cluster.call("PATCH", f"{self.core}/pods/{name}/status", {"status": status})

@@ -91,6 +91,7 @@ async def install_chart(namespace: Namespace, **values: Any) -> str:
         "crds": {"enabled": False},
         "drainSeconds": 0,
     } | values
+    values.setdefault("gateInjection", {"enabled": False})
     return await namespace.cluster.run(
         *("helm", "upgrade", "--install", "pulsegate", CHART, "-n", namespace.name, "-f", "-"),
         stdin=json.dumps(values),

@@ -9,7 +9,9 @@ from sandbox.process import free_port
 
 
 class Wire:
-    def __init__(self, upstream: int, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self, upstream: int, tls: ssl.SSLContext | None = None, source: str = "127.0.0.1"
+    ) -> None:
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         # Given a connection's first bytes, says whether its traffic vanishes, as in a partition.
@@ -18,6 +20,7 @@ class Wire:
         self.status: int | None = None
         self._upstream = upstream
         self._tls = tls
+        self._source = source
         self._connections: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
@@ -58,6 +61,6 @@ class Wire:
         with contextlib.suppress(OSError), contextlib.closing(client):
             first = await from_client.read(65536)
             from_server, server = await asyncio.open_connection(
-                "127.0.0.1", self._upstream, ssl=self._tls
+                "127.0.0.1", self._upstream, ssl=self._tls, local_addr=(self._source, 0)
             )
             await asyncio.gather(relay(first, from_client, server), relay(b"", from_server, client))

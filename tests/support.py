@@ -60,6 +60,14 @@ def field(ns, name, *path):
     return read
 
 
+def events(ns, reason):
+    async def read():
+        items = (await ns.find(f"{ns.core}/events?fieldSelector=reason={reason}"))["items"]
+        return [(item["involvedObject"]["name"], item["message"]) for item in items]
+
+    return read
+
+
 def writes(ns, *resources):
     """What pulsegate has tried to write to these resources."""
     return [w for w in ns.cluster.writes(ns.name) if w["objectRef"]["resource"] in resources]

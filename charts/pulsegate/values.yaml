@@ -21,6 +21,30 @@ credentialNamespaces: []
 # Ask for no credentials: whoever can connect may read and change every instance.
 anonymous: false
 
+# Namespaces that see one another's instances, such as [[shop, pay]]. ["*"] is one flat registry.
+share: []
+# Addresses that may enter an EndpointSlice although they are no pod's, such as [10.20.0.0/16].
+allowCidrs: []
+
+tls:
+  # A Secret of the type kubernetes.io/tls. The port then speaks only TLS, and follows renewals.
+  secretName: ""
+
+# For each namespace.
+limits:
+  instances: 60000
+  watches: 20000
+
+networkPolicy:
+  # Let in only the served namespaces, and these further peers: VMs, an ingress, Prometheus.
+  enabled: false
+  from: []
+
+gateInjection:
+  # Where the cluster has MutatingAdmissionPolicy: give the readiness gate to each new pod that has
+  # the label pulsegate.dev/inject-gate=true, or whose namespace has.
+  enabled: true
+
 # Writes a second that may go to refreshing status.lease.lastRenewalTime.
 refreshRate: 5
 # Writes a second to the API server, of all kinds together.

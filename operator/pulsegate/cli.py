@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, CliApp
@@ -24,7 +24,7 @@ def _serve(arguments: list[str]) -> None:
 
     if any(argument.startswith("--peer") for argument in arguments):
         raise Fatal("anyone can read a command line: use PULSEGATE_PEER_SECRET")
-    settings = _read(Settings, arguments)
+    settings = _read(Settings, arguments, verbatim="--share")
     _log_from(settings.log_level)
 
     from pulsegate.server import serve
@@ -43,11 +43,7 @@ def _agent(arguments: list[str]) -> None:
 
     if any(re.match("--pass(?!word-file)", argument) for argument in arguments):
         raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
-    # pydantic-settings would split these values at their commas.
-    verbatim = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    verbatim.add_argument("--metadata", action="append")
-    given, arguments = verbatim.parse_known_args(arguments)
-    settings = _read(AgentSettings, arguments, **vars(given))
+    settings = _read(AgentSettings, arguments, verbatim="--metadata")
     _log_from(settings.log_level)
     asyncio.run(run(settings))
 
@@ -60,9 +56,13 @@ def _crds(arguments: list[str]) -> None:
     print(*manifests().values(), sep="---\n", end="")
 
 
-def _read(settings: type[S], arguments: list[str], **given: Any) -> S:
+def _read(settings: type[S], arguments: list[str], verbatim: str) -> S:
+    # pydantic-settings would split that flag's values at their commas.
+    parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    parser.add_argument(verbatim, action="append")
+    given, arguments = parser.parse_known_args(arguments)
     try:
-        return CliApp.run(settings, cli_args=arguments, **given)
+        return CliApp.run(settings, cli_args=arguments, **vars(given))
     except ValidationError as error:
         raise Fatal(explain(error)) from None
 

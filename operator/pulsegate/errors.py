@@ -37,6 +37,10 @@ class TooLarge(Refusal):
     status = 413
 
 
+class TooMany(Refusal):
+    status = 429
+
+
 class Unavailable(Refusal):
     status = 503
 

@@ -93,7 +93,8 @@ class Links:
     ) -> tuple[aiohttp.ClientWebSocketResponse[bool], bytes]:
         ours = secrets.token_hex(16)
         headers = {CHALLENGE: ours, PROOF: self._key(ours, url).hex(), SENDER: self._replica.me.url}
-        link = await session.ws_connect(url + PATH, headers=headers, heartbeat=CUT_OFF)
+        # No certificate names a pod's address. The secret is what shows who answers.
+        link = await session.ws_connect(url + PATH, headers=headers, heartbeat=CUT_OFF, ssl=False)
         theirs = (await link.receive()).data
         # Nothing is sent to one who has not shown that it knows the secret too.
         if not isinstance(theirs, bytes) or _opened(self._key(ours, "answer"), theirs) is None:

@@ -7,15 +7,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.process_collector import ProcessCollector
 
-from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.door import Door
 from pulsegate.gateway.http import Route
 from pulsegate.registry.instance import Phase
+from pulsegate.registry.registry import Registry
 
 
 class Operations:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._registry = gateway.registry
+    def __init__(self, registry: Registry, door: Door) -> None:
+        self._door = door
+        self._registry = registry
         self._collectors = CollectorRegistry()
         self._collectors.register(self)
         ProcessCollector(namespace="pulsegate", registry=self._collectors)
@@ -40,7 +41,7 @@ class Operations:
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.BaseRequest) -> web.Response:
-        problem = self._gateway.problem
+        problem = self._door.problem
         return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     async def _metrics(self, _: web.BaseRequest) -> web.Response:

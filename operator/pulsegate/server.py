@@ -11,6 +11,7 @@ import time
 from aiohttp import web
 
 from pulsegate.errors import Fatal
+from pulsegate.gateway.door import Door
 from pulsegate.gateway.gateway import Gateway
 from pulsegate.gateway.http import Router
 from pulsegate.gateway.store import Store
@@ -22,9 +23,11 @@ from pulsegate.protocols.eureka.api import EurekaApi
 from pulsegate.protocols.native.api import NativeApi
 from pulsegate.registry.clock import SWEEP_PERIOD, Clock
 from pulsegate.registry.registry import Registry
+from pulsegate.registry.sharing import Sharing
 from pulsegate.replicas.messages import Peer
 from pulsegate.replicas.replica import Replica
 from pulsegate.settings import Settings
+from pulsegate.tls import Certificate
 
 log = logging.getLogger("pulsegate")
 
@@ -37,26 +40,21 @@ async def serve(settings: Settings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    registry = Registry(Clock(time.monotonic, time.time))
+    certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
+    registry = Registry(Clock(time.monotonic, time.time), settings.max_instances)
     replica = Replica(registry, _identity(settings), time.monotonic)
     store = Store(replica) if settings.standalone else await Cluster.connect(replica, settings)
-    gateway = Gateway(store, settings.namespace, settings.anonymous_namespace)
-    native, links = NativeApi(gateway), Links(replica, lambda: store.peer_secret)
-    parts = (native, EurekaApi(gateway), Operations(gateway), links)
-    router = Router(route for part in parts for route in part.routes())
+    front = Front(store, settings)
 
-    runner = web.ServerRunner(server := router.server(), shutdown_timeout=0.1)
+    runner = web.ServerRunner(server := front.router.server(), shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await _listen(runner, settings)
+        await _listen(runner, settings, certificate)
         async with asyncio.TaskGroup() as tasks:
-            working = tasks.create_task(_work(store, links, server))
+            working = tasks.create_task(_work(store, front.links, server, certificate))
             await stop.wait()
             store.resign()
-            gateway.leaving = router.draining = True
-            await asyncio.sleep(settings.drain_seconds)
-            gateway.shut = True
-            native.end_watches()
+            await front.drain(settings.drain_seconds)
             await store.drain()
             working.cancel()
     finally:
@@ -64,23 +62,52 @@ async def serve(settings: Settings) -> None:
         await runner.cleanup()
 
 
+class Front:
+    """All that answers requests."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._door = Door(store, settings.namespace, settings.anonymous_namespace)
+        gateway = Gateway(store, self._door, Sharing(settings.share))
+        self._native = NativeApi(gateway, settings.max_watches)
+        self.links = Links(store.replica, lambda: store.peer_secret)
+        parts = (
+            self._native,
+            EurekaApi(gateway),
+            Operations(gateway.registry, self._door),
+            self.links,
+        )
+        self.routes = [route for part in parts for route in part.routes()]
+        self.router = Router(self.routes)
+
+    async def drain(self, seconds: float) -> None:
+        self._door.leaving = self.router.draining = True
+        await asyncio.sleep(seconds)
+        self._door.shut = True
+        self._native.end_watches()
+
+
 def _identity(settings: Settings) -> Peer:
     seat = f"{socket.gethostname()}/{settings.host or '*'}:{settings.port}"
     return Peer(f"{seat}/{secrets.token_hex(4)}", settings.peer_url)
 
 
-async def _listen(runner: web.BaseRunner, settings: Settings) -> None:
+async def _listen(runner: web.BaseRunner, settings: Settings, tls: Certificate | None) -> None:
     where = f"{settings.host or '*'}:{settings.port}"
     try:
-        await web.TCPSite(runner, settings.host, settings.port, backlog=4096).start()
+        context = tls.context if tls else None
+        await web.TCPSite(
+            runner, settings.host, settings.port, ssl_context=context, backlog=4096
+        ).start()
     except OSError as error:
         raise Fatal(f"cannot listen on {where}: {error.strerror}") from None
     log.info("listening on %s", where)
 
 
-async def _work(store: Store, links: Links, server: web.Server) -> None:
+async def _work(store: Store, links: Links, server: web.Server, tls: Certificate | None) -> None:
     journal = Journal(store.replica)
     async with asyncio.TaskGroup() as tasks:
+        if tls:
+            tasks.create_task(tls.keep_current())
         await store.start(tasks)
         tasks.create_task(links.run())
         was_open = False

@@ -1,15 +1,19 @@
 """The settings of `pulsegate serve`. Each is a flag, and also a PULSEGATE_ variable."""
 
 import os
-from ipaddress import ip_address
-from typing import Annotated, Self
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
-from pydantic_settings import SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic_settings import NoDecode, SettingsConfigDict
 from yarl import URL
 
 from pulsegate.environment import POD_NAMESPACE_FILE, Flags, LogLevel, NotAServiceLink, Several
-from pulsegate.registry.fields import Label
+from pulsegate.registry.fields import DNS_LABEL, Label
+from pulsegate.registry.limits import MOST_PER_NAMESPACE
+from pulsegate.registry.sharing import EVERY_NAMESPACE
 
 Namespaces = Annotated[Several[Label], AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
@@ -22,6 +26,22 @@ def _url_or_ip(text: str) -> str:
         return str(ip_address(text.strip()))
     except ValueError:
         raise ValueError("must be a URL such as http://10.0.0.7:8761, or an IP address") from None
+
+
+def _groups(value: Any) -> Any:
+    """A variable holds `a,b;c,d`."""
+    texts = value.split(";") if isinstance(value, str) else value
+    groups = [text.replace(",", " ").split() if isinstance(text, str) else text for text in texts]
+    for group in filter(None, groups):
+        if group != [EVERY_NAMESPACE] and (
+            len(set(group)) < 2 or not all(re.fullmatch(DNS_LABEL, name) for name in group)
+        ):
+            raise ValueError("each group must be '*', or two or more namespaces such as shop,pay")
+    return [group for group in groups if group]
+
+
+def _network(text: str) -> IPv4Network | IPv6Network:
+    return ip_network(text)
 
 
 class Settings(Flags):
@@ -41,6 +61,16 @@ class Settings(Flags):
     """Ask for no credentials: whoever can connect may read and change every instance."""
     standalone: bool = False
     """Run without Kubernetes: a registry in memory, on loopback, with no credentials."""
+    share: Annotated[list[list[str]], NoDecode, BeforeValidator(_groups)] = []
+    """Namespaces that see one another's instances, as a,b; repeatable. '*' is one flat registry."""
+    allow_cidr: Several[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
+    """Addresses that may enter an EndpointSlice although they are no pod's; repeatable."""
+    tls_dir: Path | None = None
+    """A folder with tls.crt and tls.key. The port then speaks only TLS, and follows renewals."""
+    max_instances: int = Field(MOST_PER_NAMESPACE, ge=1)
+    """The most instances that clients may register in a namespace, with 2 KiB of room for each."""
+    max_watches: int = Field(20_000, ge=0)
+    """The most watches that a namespace may have open at one replica."""
     advertise: Annotated[str, AfterValidator(_url_or_ip)] | None = None
     """The URL, or just the IP address, at which other replicas reach this one. Default: --host."""
     peer_secret: Annotated[SecretStr, Field(min_length=16)] | None = None
@@ -65,6 +95,13 @@ class Settings(Flags):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _shares_what_it_serves(self) -> Self:
+        shared = {name for group in self.share for name in group} - {EVERY_NAMESPACE}
+        if self.namespace and (unserved := shared.difference(self.namespace)):
+            raise ValueError(f"share: {min(unserved)} is not among the namespaces that are served")
+        return self
+
     @property
     def peer_url(self) -> str:
         """Empty if we cannot tell. Then this replica can only lead alone, or stand by."""
@@ -73,7 +110,9 @@ class Settings(Flags):
             return where
         if where in ("", "0.0.0.0", "::"):
             return ""
-        return str(URL.build(scheme="http", host=where, port=self.port))
+        return str(
+            URL.build(scheme="https" if self.tls_dir else "http", host=where, port=self.port)
+        )
 
     @property
     def in_cluster(self) -> bool:

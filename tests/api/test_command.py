@@ -19,6 +19,12 @@ def pulsegate(*arguments, **env):
     [
         (["--port=http"], "port"),
         (["--namespace=Not_Legal"], "namespace"),
+        (["--share=shop"], "two or more namespaces"),
+        (["--share=shop,pay", "--namespace=shop"], "pay is not among"),
+        (["--allow-cidr=10.0.0.1/8"], "has host bits set"),
+        (["--advertise=pod:1"], "must be a URL"),
+        (["--peer-secret=0123456789abcdef"], "PULSEGATE_PEER_SECRET"),
+        (["--tls-dir=/nonexistent"], "cannot use tls.crt"),
         (["--standalone", "--host=203.0.113.1"], "loopback only"),
     ],
 )
@@ -49,7 +55,13 @@ def test_variables_as_people_write_them(monkeypatch):
     monkeypatch.setenv("PULSEGATE_NAMESPACE", "shop, pay,shop,")
     monkeypatch.setenv("PULSEGATE_LOG_LEVEL", "DEBUG")
     monkeypatch.setenv("PULSEGATE_PORT", "")
+    monkeypatch.setenv("PULSEGATE_SHARE", "shop, pay;*;")
+    monkeypatch.setenv("PULSEGATE_ALLOW_CIDR", "10.0.0.0/8, 2001:DB8::1")
+    monkeypatch.setenv("PULSEGATE_ADVERTISE", "2001:db8::1")
     settings = Settings()
+    assert settings.share == [["shop", "pay"], ["*"]]
+    assert list(map(str, settings.allow_cidr)) == ["10.0.0.0/8", "2001:db8::1/128"]
+    assert settings.peer_url == "http://[2001:db8::1]:8761"
     assert (settings.namespace, settings.own_namespace) == (["shop", "pay"], "shop")
     assert (settings.log_level, settings.port, settings.anonymous) == ("debug", 8761, False)
 

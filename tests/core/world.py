@@ -22,10 +22,12 @@ def spec(lifecycle="Ephemeral", interval=5, **fields):
 
 
 class World:
-    def __init__(self, seed=0, loss=0.0):
+    def __init__(self, seed=0, loss=0.0, **limits):
         self.time = 0.0
         self.wall_offset = 1.8e9
-        self.registry = Registry(Clock(lambda: self.time, lambda: self.time + self.wall_offset))
+        self.registry = Registry(
+            Clock(lambda: self.time, lambda: self.time + self.wall_offset), **limits
+        )
         self.registry.sweep()
         self.random = random.Random(seed)
         self.loss = loss

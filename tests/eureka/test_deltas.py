@@ -8,12 +8,15 @@ import pytest
 
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.encode import JSON
+from pulsegate.registry.sharing import Sharing
 from pulsegate.registry.spec import Override
 from tests.core.world import World, key
 
+SHOP = Sharing().scope("shop")
+
 
 def catalog_of(world):
-    catalog = Catalog(world.registry, "shop")
+    catalog = Catalog(world.registry, SHOP)
     world.registry.subscribe(catalog.follow)
     return catalog
 
@@ -85,7 +88,7 @@ def test_deltas_alone_keep_a_client_right(seed):
                     )
         world.run(rng.choice([0, 0, 1, 30]))
         client.poll(catalog)
-        assert client.copy == Follower(Catalog(world.registry, "shop")).copy
+        assert client.copy == Follower(Catalog(world.registry, SHOP)).copy
     assert client.full_fetches == 0
 
 

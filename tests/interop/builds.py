@@ -5,18 +5,9 @@ import subprocess
 from pathlib import Path
 
 from sandbox import ROOT
-from sandbox.java import build_jar
 
 PROGRAMS = Path(__file__).parent / "programs"
 BUILDS = ROOT / ".tools" / "interop"
-
-# Spring Boot's versions, each with its Spring Cloud.
-SPRING = {"4.2.0": "2026.0.0", "3.5.16": "2025.0.0", "2.7.18": "2021.0.9"}
-
-
-def spring(boot):
-    versions = f"-Dboot.version={boot}", f"-Dcloud.version={SPRING[boot]}"
-    return build_jar(PROGRAMS / "spring-client", f"-{boot}-{SPRING[boot]}", *versions)
 
 
 def js():

@@ -5,26 +5,25 @@ from itertools import product
 import aiohttp
 import pytest
 
-from sandbox.java import SpringApp
+from sandbox.java import SMALL_JVM, SPRING, SpringApp, spring_client
 from sandbox.process import until
+from sandbox.rollout import Rollout
 from sandbox.server import Pulsegate
-from tests.interop import builds, clients
+from tests.interop import clients
 from tests.interop.clients import Client, add
 from tests.interop.relay import Relay
 from tests.support import becomes
-
-SMALL_JVM = ("-Xmx128m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 AWKWARD_IDS = ("http://host:80", "pay#1.2", "tx/203.0.113.5:8091")
 # This client takes the rest of the id for the URL's fragment, and never sends it.
 CUT_SHORT = ("2.7.18", "pay#1.2")
 
-every_version = pytest.mark.parametrize("boot", builds.SPRING)
+every_version = pytest.mark.parametrize("boot", SPRING)
 
 
 @pytest.fixture
 def jar(boot):
-    return builds.spring(boot)
+    return spring_client(boot)
 
 
 @pytest.fixture
@@ -153,7 +152,7 @@ async def test_deltas_from_three_replicas_in_turn_keep_an_app_right(start, fleet
 
 @pytest.mark.parametrize(
     ("boot", "instance_id"),
-    [case for case in product(builds.SPRING, AWKWARD_IDS) if case != CUT_SHORT],
+    [case for case in product(SPRING, AWKWARD_IDS) if case != CUT_SHORT],
 )
 async def test_an_id_that_is_awkward_in_a_url_renews_and_cancels(
     start, instance_id, ns, fleet, relay
@@ -178,3 +177,12 @@ async def test_an_app_that_cuts_its_id_short_lives_by_registering_and_leaves_as_
     await app.leave()
     assert relay.statuses("DELETE", "/CALLER/pay") == [404]
     assert await clients.listed(fleet) == []
+
+
+async def test_a_rollout_under_load_fails_no_call(ns, operator):
+    """The apps have no credential, and give their pods' bare names as their hosts."""
+    rollout = Rollout(ns, spring_client("4.2.0"), operator.port, gated=True)
+    await rollout.play()
+    assert rollout.outcomes["succeeded"] > 100
+    assert rollout.outcomes["failed"] == 0
+    assert "claim the id" not in operator.log

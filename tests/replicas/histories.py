@@ -81,6 +81,7 @@ class History:
         # Clients keep a connection for as long as it works, or else go anywhere each time.
         self._connections = {} if rng.random() < 0.5 else None
         self._doomed = None
+        self._late_writes = 0
         self._agenda = []
         self._order = itertools.count()
         self._dies_at, self._silence_ends = 1e9, 0
@@ -188,7 +189,8 @@ class History:
     def is_stored(self, churner):
         """A deregistration is stored by deleting the last registration, if no other is to come."""
         unsent = (item.command for m in self.machines.values() for item in m.replica._backlog.items)
-        if churner.wanted is None and any(command.key == churner.key for command in unsent):
+        to_come = self._late_writes or any(command.key == churner.key for command in unsent)
+        if churner.wanted is None and to_come:
             return False
         last = (churner.key.name, churner.registered)
         news = [
@@ -200,10 +202,12 @@ class History:
 
     def delays_write(self, write):
         def land():
+            self._late_writes -= 1
             with contextlib.suppress(ApiError):
                 write()
 
         if late := self.rng.random() < self.lateness:
+            self._late_writes += 1
             self.later(self.rng.uniform(0, 2), land)
         return late
 
@@ -278,7 +282,7 @@ class History:
         rng = self.rng
         open_to_clients = [m for m in running if m.serving and self.reaches_clients(m.seat)]
         if not open_to_clients:
-            if any(m.serving and self.cut["api", m.seat] for m in running):
+            if any(m.serving and not self.reaches_api(m.seat) for m in running):
                 # With several faults at once, no beat gets anywhere.
                 self._silence_ends = self.time + 4
             return

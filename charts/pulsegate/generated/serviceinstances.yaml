@@ -383,7 +383,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: 'Ready: the instance is handed to callers.'
+                      description: 'Ready: the instance is handed to callers. Published: present only
+                        as False, when a Service that asks for the instance cannot have it.'
                       type: string
                     status:
                       description: Whether it holds.

@@ -12,6 +12,10 @@
 {{- .Values.serviceAccount.name | default (include "pulsegate.fullname" .) -}}
 {{- end -}}
 
+{{- define "pulsegate.scheme" -}}
+{{- empty .Values.tls.secretName | ternary "http" "https" -}}
+{{- end -}}
+
 {{- define "pulsegate.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

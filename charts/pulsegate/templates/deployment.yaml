@@ -14,10 +14,11 @@ spec:
     matchLabels: {{- include "pulsegate.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "pulsegate.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- /* A mesh's proxy in front of us would hide each caller's address. */}}
+      {{- $labels := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
+      {{- $annotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
+      labels: {{- merge (include "pulsegate.labels" . | fromYaml) .Values.podLabels $labels | toYaml | nindent 8 }}
+      annotations: {{- merge (dict) .Values.podAnnotations $annotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "pulsegate.serviceAccount" . }}
       automountServiceAccountToken: true
@@ -47,6 +48,17 @@ spec:
             {{- range .Values.credentialNamespaces }}
             - --credential-namespace={{ . }}
             {{- end }}
+            {{- range .Values.share }}
+            - {{ printf "--share=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- range .Values.allowCidrs }}
+            - {{ printf "--allow-cidr=%s" . | quote }}
+            {{- end }}
+            - --max-instances={{ int64 .Values.limits.instances }}
+            - --max-watches={{ int64 .Values.limits.watches }}
+            {{- if .Values.tls.secretName }}
+            - --tls-dir=/etc/pulsegate/tls
+            {{- end }}
             {{- if .Values.anonymous }}
             - --anonymous
             {{- end }}
@@ -60,15 +72,15 @@ spec:
           ports:
             - {name: http, containerPort: 8761}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ include "pulsegate.scheme" . | upper }}}
             periodSeconds: 1
             failureThreshold: 120
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ include "pulsegate.scheme" . | upper }}}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ include "pulsegate.scheme" . | upper }}}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 3
@@ -77,6 +89,12 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+          {{- with .Values.tls.secretName }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/pulsegate/tls, readOnly: true}
+      volumes:
+        - {name: tls, secret: {secretName: {{ . | quote }}}}
+          {{- end }}
       {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}

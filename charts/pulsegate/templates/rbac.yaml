@@ -15,6 +15,12 @@
   resources: [pods/status]
   verbs: [patch]
 - apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
   resources: [events]
   verbs: [create]
 {{- end }}

@@ -14,3 +14,5 @@ spec:
     - name: http
       port: {{ .Values.service.port }}
       targetPort: http
+      # Else a caller's mesh proxy speaks HTTP to us itself, and pools its connections.
+      appProtocol: tcp

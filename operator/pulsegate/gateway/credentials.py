@@ -6,12 +6,15 @@ import contextlib
 import hashlib
 from collections.abc import Awaitable, Callable, Collection
 from functools import lru_cache
+from typing import NamedTuple
 
 from async_lru import alru_cache
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unauthenticated, Unavailable
+from pulsegate.gateway.lockout import Lockout
 from pulsegate.registry.instance import Key
+from pulsegate.registry.spec import PodRef
 
 CREDENTIAL_LABEL = "pulsegate.dev/credential"
 
@@ -19,8 +22,15 @@ RECHECK_PAUSE = 30.0
 RECHECKS_PER_SECOND = 10
 MOST_WAITING_FOR_REVIEW = 10_000
 
-# Gives a token's namespace, or None for a bad token. It raises Unavailable if it cannot tell.
-TokenReview = Callable[[str], Awaitable[str | None]]
+
+class Grant(NamedTuple):
+    namespaces: Collection[str]
+    # The pod that a token was made for.
+    pod: PodRef | None = None
+
+
+# Gives None for a bad token. It raises Unavailable if it cannot tell.
+TokenReview = Callable[[str], Awaitable[Grant | None]]
 
 
 def login_digest(username: bytes, password: bytes) -> bytes:
@@ -34,7 +44,8 @@ class Credentials:
         # Callers with the same new token share one review, and a bad token is not asked twice.
         self._first_review = alru_cache(maxsize=4096, ttl=10)(self._review_once)
         self._waiting = 0
-        self._tokens: dict[str, tuple[str]] = {}
+        self._tokens: dict[str, Grant] = {}
+        self._lockout = Lockout()
         self._secrets: dict[Key, bytes] = {}
         self._logins: dict[bytes, set[str]] = {}
         self._of_login = lru_cache(maxsize=1024)(self._check_login)
@@ -49,17 +60,25 @@ class Credentials:
         for secret, login in self._secrets.items():
             self._logins.setdefault(login, set()).add(secret.namespace)
 
-    async def namespaces(self, authorization: str | None) -> Collection[str]:
-        scheme, _, value = (authorization or "").partition(" ")
-        match scheme.lower():
-            case "bearer":
-                return self._tokens.get(value) or await self._of_new_token(value.strip())
-            case "basic":
-                return self._of_login(value)
-        raise Unauthenticated(
-            f"send a service account's token for the audience {AUDIENCE} as Bearer, "
-            "or the username and password of a credential Secret as Basic"
-        )
+    async def grant(self, authorization: str, peer: str | None) -> Grant:
+        scheme, _, value = authorization.partition(" ")
+        scheme = scheme.lower()
+        if scheme == "bearer" and (known := self._tokens.get(value)):
+            return known
+        if (peer, value) in self._lockout.proven and scheme == "basic":
+            return self._of_login(value)
+        self._lockout.check(peer)
+        try:
+            if scheme == "bearer":
+                return await self._of_new_token(value.strip())
+            if scheme != "basic":
+                raise Unauthenticated("the Authorization header must be Bearer or Basic")
+            grant = self._of_login(value)
+        except Unauthenticated:
+            self._lockout.failed(peer, value)
+            raise
+        self._lockout.succeeded(peer, value)
+        return grant
 
     async def recheck_tokens(self) -> None:
         """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.
@@ -75,32 +94,32 @@ class Credentials:
                         del self._tokens[token]
                 await asyncio.sleep(1 / RECHECKS_PER_SECOND)
 
-    def _check_login(self, encoded: str) -> Collection[str]:
+    def _check_login(self, encoded: str) -> Grant:
         try:
             username, _, password = binascii.a2b_base64(encoded).partition(b":")
         except ValueError:
             raise Unauthenticated("the Basic credentials are not valid base64") from None
         if namespaces := self._logins.get(login_digest(username, password)):
-            return namespaces
+            return Grant(namespaces)
         raise Unauthenticated(
             f"no Secret labelled {CREDENTIAL_LABEL}=true has this username and password, "
             "in a namespace where pulsegate may read Secrets"
         )
 
-    async def _of_new_token(self, token: str) -> Collection[str]:
+    async def _of_new_token(self, token: str) -> Grant:
         if self._waiting >= MOST_WAITING_FOR_REVIEW:
             raise Unavailable("too many new tokens are waiting to be checked")
         self._waiting += 1
         try:
-            namespace = await self._first_review(token) if token and token.isascii() else None
+            grant = await self._first_review(token) if token and token.isascii() else None
         finally:
             self._waiting -= 1
-        if namespace is None:
+        if grant is None:
             raise Unauthenticated(
                 f"the token is not a current service account token for the audience {AUDIENCE}"
             )
-        self._tokens[token] = (namespace,)
-        return (namespace,)
+        self._tokens[token] = grant
+        return grant
 
-    async def _review_once(self, token: str) -> str | None:
+    async def _review_once(self, token: str) -> Grant | None:
         return await self._review(token)

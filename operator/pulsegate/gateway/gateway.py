@@ -1,104 +1,107 @@
-"""The door to the registry: who may come in, and what must be stored before they are answered."""
+"""What callers may do to the registry, and what must be stored before they are answered."""
 
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Collection
 
-from aiohttp import web
-
-from pulsegate.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, Unavailable
+from pulsegate.errors import Conflict, Invalid, Refusal, Unavailable
+from pulsegate.gateway.door import Door
+from pulsegate.gateway.hints import Hints
 from pulsegate.gateway.store import Store
-from pulsegate.registry.fields import DNS_LABEL, DNS_NAME
-from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.callers import Caller
+from pulsegate.registry.fields import DNS_NAME
+from pulsegate.registry.instance import ALIVE, Instance, Key
+from pulsegate.registry.pods import Resident
+from pulsegate.registry.sharing import Sharing
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, Override, State
 from pulsegate.replicas.messages import Command, Verb
 
 MOMENT = 0.25
 FLUSH_TIMEOUT = 4.0
-SHUTTING_DOWN = "pulsegate is shutting down"
 
-_NAMESPACE = re.compile(DNS_LABEL)
 _NAME = re.compile(DNS_NAME)
 
 
 class Gateway:
-    def __init__(self, store: Store, served: Collection[str], default: str) -> None:
+    def __init__(self, store: Store, door: Door, sharing: Sharing) -> None:
         self.registry = store.replica.registry
-        # At shutdown, it is first unready and then refuses.
-        self.leaving = self.shut = False
+        self.admit = door.admit
+        self.sharing = sharing
+        self.hints = Hints(store.replica, sharing)
         self._replica = store.replica
         self._store = store
-        self._served = frozenset(served)
-        self._default = default
 
-    @property
-    def problem(self) -> str | None:
-        """Why this replica is not ready, if it is not."""
-        return SHUTTING_DOWN if self.leaving else self._store.problem
+    def beat(self, caller: Caller, key: Key, revision: int | None = None) -> Instance | None:
+        """None tells the client to register again."""
+        if caller.confined_to and (known := self.registry.get(key)) and not caller.owns(known):
+            caller.check_may_change(known)
+            return None
+        instance = self.registry.beat(key, revision)
+        if instance is None:
+            return None
+        if key in self.hints.moved or (revision and revision != instance.revision):
+            self.hints.odd_beat(instance, caller.source, revision)
+        if instance.pod is None and instance.spec.address in self.registry.pods.addresses:
+            self._bind_late(caller, instance)
+        return instance
 
-    async def admit(self, request: web.BaseRequest, namespace: str | None) -> str:
-        """The namespace that a request may read and write in: its URL's, else its credential's."""
-        if closed := SHUTTING_DOWN if self.shut else self._store.closed:
-            raise Unavailable(closed)
-        if credentials := self._store.credentials:
-            allowed = await credentials.namespaces(request.headers.get("Authorization"))
-            if namespace is None:
-                if len(allowed) > 1:
-                    raise Invalid(
-                        f"this login is good for {', '.join(sorted(allowed))}: "
-                        "put /namespaces/NAME before /eureka in the URL"
-                    )
-                (namespace,) = allowed
-            elif namespace not in allowed:
-                _check_namespace(namespace)
-                raise Forbidden(
-                    f"this credential is good for the namespace {', '.join(sorted(allowed))}, "
-                    f"not for {namespace}"
-                )
-        namespace = namespace or self._default
-        if namespace not in (self._served or self.registry.namespaces):
-            _check_namespace(namespace)
-            if self._served:
-                raise NotFound(f"the namespace {namespace} is not served by this pulsegate")
-        return namespace
+    def _bind_late(self, caller: Caller, instance: Instance) -> None:
+        """A process can be quicker to register than its kubelet is to report its pod's address."""
+        if instance.spec.lifecycle is Lifecycle.EPHEMERAL and not instance.spec.pod_ref:
+            with contextlib.suppress(Refusal):
+                if (spec := caller.bind(instance.spec, self.registry.pods)).pod_ref:
+                    self._replica.submit(Command(Verb.REGISTER, instance.key, spec), lambda _: None)
+
+    async def pod_of(self, caller: Caller) -> Resident | None:
+        if caller.source and not caller.token_pod and not self.registry.pods.at(caller.source):
+            await self._store.look_for_pod(caller.source)
+        return caller.pod(self.registry.pods)
 
     # Changes. Each returns once this replica shows it, and so does every other that is in touch.
 
-    async def register(self, key: Key, spec: InstanceSpec) -> Instance:
+    async def register(self, caller: Caller, key: Key, spec: InstanceSpec) -> Instance:
+        pods = self.registry.pods
         if key.namespace not in self.registry.namespaces:
             await self._store.open_namespace(key.namespace)
+        if spec.address and not pods.at(spec.address) and pods.last_at(spec.address):
+            # Either the pod that had it has left a process behind, or a new pod has it.
+            with contextlib.suppress(Unavailable):
+                await self._store.look_for_pod(spec.address)
+        spec, known = caller.bind(spec, pods), self.registry.get(key)
+        if known and not (caller.owns(known) or caller.may_replace(known)):
+            if known.phase in ALIVE and not known.declared:
+                raise Conflict(self.hints.clash(known, caller.source).message)
+            caller.check_may_change(known)
+
         command = Command(Verb.REGISTER, key, spec)
         await (self._durably if spec.lifecycle is Lifecycle.PERSISTENT else self._submit)(command)
         if instance := self.registry.get(key):
             return instance
         raise Unavailable(f"{key} was removed as it registered: try again")
 
-    async def deregister(self, key: Key) -> bool:
+    async def deregister(self, caller: Caller, key: Key) -> bool:
         """Even an unknown name is passed on: a replica that is out of touch may have taken it."""
         instance, command = self.registry.get(key), Command(Verb.DEREGISTER, key)
+        caller.check_may_change(instance)
         await (self._durably if instance and instance.persistent else self._unrepeated)(command)
         return instance is not None
 
-    async def report(self, key: Key, state: State) -> None:
-        await self._unrepeated(Command(Verb.REPORT, key, state=state))
+    async def report(self, caller: Caller, instance: Instance, state: State) -> None:
+        caller.check_may_change(instance)
+        await self._unrepeated(Command(Verb.REPORT, instance.key, state=state))
 
-    async def add_metadata(self, instance: Instance, metadata: dict[str, str]) -> None:
+    async def add_metadata(self, caller: Caller, instance: Instance, added: dict[str, str]) -> None:
+        caller.check_may_change(instance)
         check_registered(instance)
-        await self._unrepeated(Command(Verb.ADD_METADATA, instance.key, metadata=metadata))
+        await self._unrepeated(Command(Verb.ADD_METADATA, instance.key, metadata=added))
 
-    async def override(
-        self, key: Key, change: Callable[[Override | None], Override | None]
-    ) -> None:
+    async def override(self, caller: Caller, instance: Instance, wanted: Override | None) -> None:
         """An administrator's word, through a protocol."""
-        instance = self.registry.get(key)
-        if instance is None:
-            return
-        wanted = change(instance.spec.override)
+        caller.check_may_change(instance)
         # What is only in memory may yet be reverted.
         if wanted != instance.spec.override or not self._store.has_override(instance):
             check_registered(instance)
-            await self._durably(Command(Verb.OVERRIDE, key, override=wanted))
+            await self._durably(Command(Verb.OVERRIDE, instance.key, override=wanted))
 
     async def _submit(self, command: Command, *, provisional: bool = True) -> None:
         outcome = asyncio.Future[Refusal | None]()
@@ -155,12 +158,4 @@ def check_name(name: str) -> None:
         raise Invalid(
             f"the name {name[:80]!r} is not a legal object name: use up to 253 lower-case letters, "
             "digits, '-' and '.', with a letter or digit at each end and around each dot"
-        )
-
-
-def _check_namespace(namespace: str) -> None:
-    if len(namespace) > 63 or not _NAMESPACE.fullmatch(namespace):
-        raise Invalid(
-            f"the namespace {namespace[:80]!r} is not a legal name: use up to 63 lower-case "
-            "letters, digits and '-', with a letter or digit at each end"
         )

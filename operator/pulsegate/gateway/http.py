@@ -18,6 +18,7 @@ LARGEST_BODY = LARGEST_RECORD
 JSON = {"Content-Type": "application/json"}
 _HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": 'Basic realm="pulsegate"'},
+    429: {"Retry-After": "10"},
     503: {"Retry-After": "1"},
 }
 

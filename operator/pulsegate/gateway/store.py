@@ -36,6 +36,9 @@ class Store:
         """Leave in `tasks` whatever fills the registry and keeps the two in step."""
         self.replica.lead(1)
 
+    async def look_for_pod(self, ip: str) -> None:
+        """Tell the registry of a pod that our watch has yet to show, or raise Unavailable."""
+
     async def open_namespace(self, namespace: str) -> None:
         """Prepare for a namespace's first instance, or refuse if it can hold none."""
 

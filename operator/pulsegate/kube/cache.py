@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import TTLCache
 
@@ -52,7 +52,8 @@ class Cache(Generic[T]):
         metadata = body["metadata"]
         key, uid, version = key_of(body), metadata["uid"], int(metadata["resourceVersion"])
         known = self._entries.get(key)
-        if version <= self._deleted.get(uid, 0):
+        # One that only left our selector goes on, at the version of its deletion.
+        if version < self._deleted.get(uid, 0):
             return
         if deleted:
             self._deleted[uid] = version
@@ -79,6 +80,11 @@ class Cache(Generic[T]):
             if in_scope and key not in listed and stored.version <= version:
                 self._drop(key, version)
 
+    async def search(self, namespace: str, field_selector: str, timeout: float) -> None:
+        path, query = self.kind.collection(namespace), {"fieldSelector": field_selector}
+        for body in (await self._api.call("GET", path, query=query, timeout=timeout))["items"]:
+            self.observe(body)
+
     async def refetch(self, key: Key) -> None:
         known = self._entries.get(key)
         if body := await self._api.find(self.kind.path(key)):
@@ -88,8 +94,8 @@ class Cache(Generic[T]):
 
     # Writes. Each is conditional on what we last saw; if that was stale, we look again.
 
-    async def create(self, key: Key, spec: Json, **metadata: Json) -> None:
-        body = self.kind.new({"name": key.name, **metadata}, spec=spec)
+    async def create(self, key: Key, metadata: Json, **fields: Any) -> None:
+        body = self.kind.new({"name": key.name, **metadata}, **fields)
         await self._write(key, None, "POST", self.kind.collection(key.namespace), body)
 
     async def put(self, key: Key, stored: Stored[T], parts: Json) -> None:

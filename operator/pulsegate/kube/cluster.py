@@ -3,21 +3,24 @@
 import asyncio
 import contextlib
 import logging
-from typing import Self
+from typing import Any, Self
 
 from pulsegate.errors import Unavailable
 from pulsegate.gateway.store import Store
-from pulsegate.kube import preflight
+from pulsegate.kube import preflight, registries
 from pulsegate.kube.api import Api, ApiError
+from pulsegate.kube.cache import Cache
 from pulsegate.kube.credentials import CredentialSources
 from pulsegate.kube.events import Events
 from pulsegate.kube.instances import Instances
 from pulsegate.kube.lease import Lease, peer_secret
 from pulsegate.kube.pods import Pods
 from pulsegate.kube.registries import Registries
+from pulsegate.kube.services import Services
 from pulsegate.kube.watches import Watches
 from pulsegate.kube.writer import Writer
-from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.instance import Cause, Instance, Key
+from pulsegate.registry.publishing import Publisher
 from pulsegate.replicas.election import Election
 from pulsegate.replicas.replica import Replica
 from pulsegate.replicas.timing import HOLD
@@ -43,10 +46,16 @@ class Cluster(Store):
         self._election = Election(replica)
         self._lease = Lease(api, settings.own_namespace, self._election, replica.me)
         self._writer = Writer(settings.write_rate, self._election.holds)
-        events = Events(api, self._writer, registry)
-        self._pods = Pods(api, registry, self._writer)
+        self._events = events = Events(api, self._writer, registry)
+        self._pods = Pods(api, registry, self._writer, settings.namespace)
         self._registries = Registries(api, registry, self._writer, events)
         self._instances = Instances(api, replica.ledger, self._writer, events)
+        publisher = Publisher(registry.pods, settings.allow_cidr)
+        self._services = Services(api, registry, publisher, self._writer, events)
+        self._services.on_verdict = self._instances.writes.mark
+        self._instances.writes.objection = self._services.objection
+        self._pods.on_address = self._services.reconsider
+        replica.ledger.warn = self._warn
         self._sources = None if settings.anonymous else CredentialSources(api)
         self.credentials = self._sources.credentials if self._sources else None
         if settings.peer_secret:
@@ -74,8 +83,9 @@ class Cluster(Store):
         tasks.create_task(self._stay_equipped())
 
         self._starting = "pulsegate is loading the registry"
-        parts = (self._pods, self._registries, self._instances)
-        watches = [Watches(self._api, [part.cache for part in parts], self._settings.namespace)]
+        parts = (self._pods, self._registries, self._instances, self._services)
+        caches: list[Cache[Any]] = [*(part.cache for part in parts), self._services.slices]
+        watches = [Watches(self._api, caches, self._settings.namespace)]
         if self._sources:
             namespaces = self._settings.secret_namespaces
             watches.append(Watches(self._api, [self._sources.cache], namespaces))
@@ -91,6 +101,9 @@ class Cluster(Store):
         if not self._settings.peer_secret:
             tasks.create_task(self._keep_peer_secret())
         self._starting = None
+
+    async def look_for_pod(self, ip: str) -> None:
+        await self._pods.look_for(ip)
 
     async def open_namespace(self, namespace: str) -> None:
         if self._election.storing:
@@ -129,8 +142,14 @@ class Cluster(Store):
         for namespace in set(registry.namespaces).difference(served) if served else ():
             for instance in registry.of_namespace(namespace):
                 registry.forget(instance.key)
-        for part in (self._instances, self._pods, self._registries):
+        for part in (self._instances, self._pods, self._registries, self._services):
             part.take_over()
+
+    def _warn(self, key: Key, cause: Cause) -> None:
+        if key.name:
+            self._events.warn(self._instances.cache, key, cause)
+        else:
+            self._events.warn(self._registries.cache, key._replace(name=registries.NAME), cause)
 
     def _wait_because(self, reason: str) -> None:
         if reason != self._starting:

@@ -8,13 +8,15 @@ from aiolimiter import AsyncLimiter
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, login_digest
+from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, Grant, login_digest
 from pulsegate.kube.api import SECRETS, TOKEN_REVIEWS, Api, ApiError, Json
 from pulsegate.kube.cache import Cache, key_of
+from pulsegate.registry.spec import PodRef
 
 log = logging.getLogger(__name__)
 
 SECRET_TYPE = "kubernetes.io/basic-auth"
+POD_CLAIM = "authentication.kubernetes.io/pod"
 REVIEWS_PER_SECOND = 500
 MOST_REVIEWS_IN_FLIGHT = 16
 
@@ -29,7 +31,7 @@ class CredentialSources:
         # Reviews share the client's connections with the Lease, and must not take them all.
         self._slots = asyncio.Semaphore(MOST_REVIEWS_IN_FLIGHT)
 
-    async def _review(self, token: str) -> str | None:
+    async def _review(self, token: str) -> Grant | None:
         review = TOKEN_REVIEWS.new({}, spec={"token": token, "audiences": [AUDIENCE]})
         try:
             async with self._slots, self._budget:
@@ -42,7 +44,11 @@ class CredentialSources:
             return None
         match status["user"]["username"].split(":"):
             case ["system", "serviceaccount", str(namespace), _]:
-                return namespace
+                extra = status["user"].get("extra", {})
+                name, uid = (
+                    extra.get(f"{POD_CLAIM}-{part}", [None])[0] for part in ("name", "uid")
+                )
+                return Grant((namespace,), PodRef(name=name, uid=uid) if name else None)
         return None
 
 

@@ -1,6 +1,7 @@
 """Keeps ServiceInstance objects as the registry has them."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from pulsegate.errors import Unavailable
@@ -28,6 +29,8 @@ class InstanceWrites:
         self._refreshing: set[Key] = set()
         # Where an earlier leader's word and our watch differ. Either may be behind.
         self.disputed: set[Key] = set()
+        # Says why an instance is left out of a Service that asks for it.
+        self.objection: Callable[[Instance], Cause | None] = lambda instance: None
         self._cache = cache
         self._ledger = ledger
         self._registry = ledger.registry
@@ -42,8 +45,9 @@ class InstanceWrites:
         self.sent.clear()
         self.disputed.clear()
 
-    def mark(self, key: Key, priority: Priority) -> None:
-        self._writer.mark(self._plan, key, priority)
+    def mark(self, key: Key, priority: Priority = Priority.TRANSITION) -> None:
+        if not self._registry.following:
+            self._writer.mark(self._plan, key, priority)
 
     async def refresh(self, rate: float) -> None:
         """Spend a fixed budget on `lastRenewalTime`, on whoever has waited longest."""
@@ -125,10 +129,10 @@ class InstanceWrites:
         if key in self.disputed:
             return partial(self._look_again, key)
         if stored is None:
-            notes = {STAMP: str(stamp)}
-            return instance and partial(
-                self._cache.create, key, self._sending(instance), annotations=notes
-            )
+            if instance is None:
+                return None
+            metadata = {"annotations": {STAMP: str(stamp)}}
+            return partial(self._cache.create, key, metadata, spec=self._sending(instance))
 
         generation, spec, status, deleting, _ = stored.value
         if deleting:
@@ -141,7 +145,7 @@ class InstanceWrites:
             parts = {"/spec": self._sending(instance)} | stamping(stored.value, stamp)
             return partial(self._cache.put, key, stored, parts)
         else:
-            wanted = status.showing(instance, generation)
+            wanted = status.showing(instance, generation, self.objection(instance))
             if refreshing or wanted != status:
                 self._registry.renewed.pop(key, None)
                 wanted = wanted.renewed_at(self._registry.renewal_time(key))

@@ -107,7 +107,7 @@ class Instances:
         if new is None or new.deleting:
             if key in self.writes.tombstones:
                 self.writes.tombstones.remove(key)
-            elif old and not old.deleting:
+            elif old and not old.deleting and not self._has_said_more(key, old):
                 self._registry.forget(key)
         elif isinstance(new.spec, Cause):
             self.writes.tombstones.discard(key)
@@ -139,6 +139,16 @@ class Instances:
 
     def _is_outdated(self, key: Key, stored: InstanceObject) -> bool:
         return (stored.stamp or 0) < self._ledger.stamps.get(key, 0)
+
+    def _has_said_more(self, key: Key, deleted: InstanceObject) -> bool:
+        """A leader that took our place unnoticed may have deleted it, not knowing of this."""
+        instance = self._registry.get(key)
+        return bool(
+            instance
+            and instance.spec.lifecycle is Lifecycle.EPHEMERAL
+            and instance.spec != deleted.spec
+            and self._is_outdated(key, deleted)
+        )
 
     def _is_newer(self, key: Key, stored: InstanceObject) -> bool:
         return (stored.stamp or 0) > self._ledger.stamps.get(key, 0)

@@ -1,12 +1,17 @@
 """Tells the registry about pods, and tells pods about their instances through a condition."""
 
 import contextlib
+import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from aiolimiter import AsyncLimiter
+from async_lru import alru_cache
 from pydantic import ValidationError
 
-from pulsegate.kube.api import PODS, Api, Json
+from pulsegate.errors import Unavailable
+from pulsegate.kube.api import EVERYWHERE, PODS, Api, ApiError, Json
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.status import Condition
 from pulsegate.kube.writer import Priority, Write, Writer
@@ -21,6 +26,9 @@ from pulsegate.registry.instance import (
 from pulsegate.registry.registry import Registry
 
 CONDITION = "pulsegate.dev/heartbeat"
+SERVICE_LABELS = ("pulsegate.dev/service", "app.kubernetes.io/name", "app")
+SEARCHES_PER_SECOND = 5
+SEARCH_TIMEOUT = 2.0
 
 
 class PodObject(NamedTuple):
@@ -58,12 +66,42 @@ def read_pod(body: Json) -> PodObject:
     if CONDITION in conditions:
         with contextlib.suppress(ValidationError):
             condition = Condition.model_validate(conditions[CONDITION])
-    pod = Pod(metadata["uid"], status.get("podIP"), containers_ready, ended, node_lost)
+    first = status.get("podIP")
+    pod = Pod(
+        metadata["uid"],
+        first,
+        containers_ready,
+        ended,
+        node_lost,
+        second_ip=next(
+            (each["ip"] for each in status.get("podIPs") or () if each["ip"] != first), None
+        ),
+        host_network=body["spec"].get("hostNetwork", False),
+        created=metadata["creationTimestamp"],
+        service=sys.intern(_service_of(metadata)),
+    )
     return PodObject(pod, CONDITION in gates or CONDITION in conditions, condition)
 
 
+def _service_of(metadata: Json) -> str:
+    labels = metadata.get("labels", {})
+    if named := next(filter(None, map(labels.get, SERVICE_LABELS)), None):
+        return str(named)
+    # Its workload's name: a Deployment's ReplicaSet adds a hash, and any controller a dash.
+    workload = metadata.get("generateName", "").rstrip("-")
+    return str(workload.removesuffix(f"-{labels.get('pod-template-hash')}"))
+
+
 class Pods:
-    def __init__(self, api: Api, registry: Registry, writer: Writer) -> None:
+    def __init__(
+        self, api: Api, registry: Registry, writer: Writer, namespaces: Sequence[str]
+    ) -> None:
+        # Is told of an address that a pod has taken or given up.
+        self.on_address: Callable[[str], None] = lambda address: None
+        # A pod that starts with many requests asks once, and so does a caller that is no pod.
+        self.look_for = alru_cache(maxsize=4096, ttl=2)(self._look_for)
+        self._searches = AsyncLimiter(SEARCHES_PER_SECOND, 1)
+        self._namespaces = namespaces or [EVERYWHERE]
         self.cache = Cache(api, PODS, read_pod)
         self._registry = registry
         self._writer = writer
@@ -79,9 +117,25 @@ class Pods:
             if pod.ours or self._registry.of_pod(key):
                 self._mark(key)
 
+    async def _look_for(self, ip: str) -> None:
+        """The API server has no index for this question, so it is not asked often."""
+        unsure = (
+            f"cannot tell just now whether {ip} is a pod's address: try again, or send a credential"
+        )
+        if not self._searches.has_capacity():
+            raise Unavailable(unsure)
+        await self._searches.acquire()
+        try:
+            for namespace in self._namespaces:
+                await self.cache.search(namespace, f"status.podIP={ip}", SEARCH_TIMEOUT)
+        except ApiError:
+            raise Unavailable(unsure) from None
+
     def _on_object(self, key: Key, old: PodObject | None, new: PodObject | None) -> None:
         if not (old and new and old.pod == new.pod):
             self._registry.set_pod(key, new.pod if new else None)
+            for address in {*(old.pod.ips if old else ()), *(new.pod.ips if new else ())}:
+                self.on_address(address)
         if new and new.ours:
             self._mark(key)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pulsegate.kube import lease
 from pulsegate.kube.api import (
     ACCESS_REVIEWS,
+    ENDPOINT_SLICES,
     EVENTS,
     EVERYWHERE,
     INSTANCES,
@@ -14,6 +15,7 @@ from pulsegate.kube.api import (
     PODS,
     REGISTRIES,
     SECRETS,
+    SERVICES,
     TOKEN_REVIEWS,
     Api,
     Kind,
@@ -41,6 +43,9 @@ def rights(settings: Settings, *, running: bool = False) -> Iterator[Right]:
             yield Right("patch", kind, namespace, "status")
         yield from (Right(verb, INSTANCES, namespace) for verb in ("create", "patch", "delete"))
         yield from (Right("create", kind, namespace) for kind in (REGISTRIES, EVENTS))
+        yield from (Right(verb, SERVICES, namespace) for verb in ("list", "watch"))
+        for verb in ("get", "list", "watch", "create", "patch", "delete"):
+            yield Right(verb, ENDPOINT_SLICES, namespace)
     own = settings.own_namespace
     yield Right("create", LEASES, own)
     yield from (Right(verb, LEASES, own, name=lease.NAME) for verb in ("get", "update"))

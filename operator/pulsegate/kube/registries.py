@@ -107,7 +107,7 @@ class Registries:
         if stored is None:
             # The spec stays empty, so that whoever applies one later owns every field.
             in_use = key.namespace in self._registry.namespaces
-            return partial(self.cache.create, key, {}) if in_use else None
+            return partial(self.cache.create, key, {}, spec={}) if in_use else None
         wanted = RegistryStatus.of(self._registry.headcount(key.namespace), stored.value.generation)
         if wanted == stored.value.status:
             return None

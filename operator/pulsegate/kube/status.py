@@ -40,7 +40,8 @@ class Status(Model):
 
 class Condition(Status):
     type: str
-    """Ready: the instance is handed to callers."""
+    """Ready: the instance is handed to callers. Published: present only as False, when a Service
+    that asks for the instance cannot have it."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -111,12 +112,18 @@ class InstanceStatus(Status):
 
     @property
     def ready(self) -> Condition | None:
-        return next((c for c in self.conditions if c.type == "Ready"), None)
+        return self._condition("Ready")
 
-    def showing(self, instance: Instance, generation: int) -> Self:
+    def _condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
+
+    def showing(self, instance: Instance, generation: int, objection: Cause | None) -> Self:
         """This status, brought up to date in all but `lastRenewalTime`."""
         interval, timeout, evict_after = instance.terms
-        others = (condition for condition in self.conditions if condition.type != "Ready")
+        others = [each for each in self.conditions if each.type not in ("Ready", "Published")]
+        if objection:
+            previous = self._condition("Published")
+            others.append(Condition.of("Published", Readiness(False, objection), previous))
         return type(self)(
             phase=instance.phase,
             address=instance.address,

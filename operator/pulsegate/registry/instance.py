@@ -59,6 +59,17 @@ class Pod(NamedTuple):
     containers_ready: bool = False
     ended: Cause | None = None
     node_lost: bool = False
+    # Of the other family, in a dual-stack cluster.
+    second_ip: str | None = None
+    host_network: bool = False
+    # Sorts by age.
+    created: str = ""
+    # What it is an instance of, if it says no more than that it lives.
+    service: str = ""
+
+    @property
+    def ips(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.ip, self.second_ip)))
 
 
 class Readiness(NamedTuple):
@@ -128,6 +139,14 @@ class Instance(NamedTuple):
         return self.spec.address or (self.pod.ip if self.pod else None)
 
     @property
+    def host_name(self) -> str | None:
+        """The one that it gave, unless callers could not resolve that."""
+        name, pod = self.spec.host_name, self.spec.pod_ref
+        return (
+            None if name and pod and self.address and names_only_its_pod(name, pod.name) else name
+        )
+
+    @property
     def weight(self) -> float:
         weight = (self.spec.override or _NO_OVERRIDE).weight
         return self.spec.weight if weight is None else weight
@@ -183,6 +202,11 @@ class Change(NamedTuple):
 def service_key(service: str) -> str:
     # Through upper case, which is how Eureka spells every service.
     return service.upper().casefold()
+
+
+def names_only_its_pod(host_name: str, pod_name: str) -> bool:
+    """The kubelet cuts a pod's name down to a DNS label. Java falls back on localhost."""
+    return host_name.lower() in (pod_name, pod_name[:63].rstrip("-."), "localhost")
 
 
 def pod_readiness(instances: Iterable[Instance]) -> Readiness:

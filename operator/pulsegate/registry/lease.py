@@ -20,6 +20,8 @@ class Lease:
     doubted_since: float | None = None
     # When another instance of the service last registered at this one's address and port.
     succeeded_at: float = -inf
+    # Of its spec, in bytes.
+    size: int = 0
 
     def silent(self, now: float) -> bool:
         instance = self.instance

@@ -23,7 +23,8 @@ from pulsegate.registry.instance import (
     service_key,
 )
 from pulsegate.registry.lease import Lease
-from pulsegate.registry.limits import grown_metadata
+from pulsegate.registry.limits import MOST_PER_NAMESPACE, check_room, with_metadata
+from pulsegate.registry.pods import PodBook
 from pulsegate.registry.preservation import Jury
 from pulsegate.registry.roll import Roll
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, PodRef, SelfPreservation, State, Terms
@@ -32,14 +33,15 @@ _DEFAULT_POLICY = SelfPreservation()
 
 
 class Registry(Roll):
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, most_per_namespace: int = MOST_PER_NAMESPACE) -> None:
         super().__init__(clock)
         self.beats = 0
         # A follower's registry is a copy. It notes beats and pods, and draws no conclusions.
         self.following = False
         # Whether changes only repeat what is stored.
         self.loading = False
-        self._pods: dict[Key, Pod] = {}
+        self.pods = PodBook(clock.now)
+        self._most = most_per_namespace
         self._policies: dict[str, SelfPreservation] = {}
         self._beats_lost_at = -inf
 
@@ -72,25 +74,33 @@ class Registry(Roll):
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
         """Create or replace a client's record. Under a Declared name, only its state is taken."""
         lease = self._table.leases.get(key)
-        if lease and _is_outdated(spec, lease.instance):
+        if (
+            lease
+            and _is_outdated(spec, lease.instance)
+            and not _of_another_pod(spec, lease.instance)
+        ):
             self._hear(lease, lease.instance)
             return lease.instance
         if lease and lease.instance.declared:
             reported = lease.instance._replace(reported_state=spec.state, revision=spec.revision)
             self._hear(lease, reported)
             return lease.instance
-        if lease and lease.instance.spec.lifecycle is not spec.lifecycle:
-            raise Conflict(
-                f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
-                "deregister it first"
-            )
 
         pod = self._pod_of(key, spec)
         if spec.pod_ref and pod:
             if pod.ended:
                 raise Conflict(f"{key} cannot register. {pod.ended.message}")
-            spec = spec.model_copy(update={"pod_ref": PodRef(name=spec.pod_ref.name, uid=pod.uid)})
-        for earlier in self._replaced_by(key, spec):
+            if not spec.pod_ref.uid:
+                reference = PodRef(name=spec.pod_ref.name, uid=pod.uid)
+                spec = spec.model_copy(update={"pod_ref": reference})
+        replaced = self._replaced_by(key, spec)
+        if lease and lease.instance.spec.lifecycle is not spec.lifecycle and lease not in replaced:
+            raise Conflict(
+                f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
+                "deregister it first"
+            )
+        check_room(self._table, key, spec, self._most)
+        for earlier in replaced:
             self._remove(earlier, REPLACED)
 
         if lease := self._table.leases.get(key):
@@ -119,7 +129,9 @@ class Registry(Roll):
 
     def add_metadata(self, key: Key, metadata: dict[str, str]) -> None:
         if (instance := self.get(key)) and not instance.declared:
-            self.amend(key, metadata=grown_metadata(instance.spec, metadata))
+            grown = with_metadata(instance.spec, metadata)
+            check_room(self._table, key, grown, self._most)
+            self.amend(key, metadata=grown.metadata)
 
     def deregister(self, key: Key) -> bool:
         lease = self._table.leases.get(key)
@@ -162,10 +174,7 @@ class Registry(Roll):
             self._remove(lease, DELETED)
 
     def set_pod(self, key: Key, pod: Pod | None) -> None:
-        if pod:
-            self._pods[key] = pod
-        else:
-            self._pods.pop(key, None)
+        self.pods.set(key, pod)
         if not self.following:
             for lease in list(self._table.by_pod[key]):
                 self._commit(lease, self._following_pod(lease.instance))
@@ -277,7 +286,7 @@ class Registry(Roll):
     def _pod_of(self, key: Key, spec: InstanceSpec) -> Pod | None:
         if spec.pod_ref is None:
             return None
-        pod = self._pods.get(Key(key.namespace, spec.pod_ref.name))
+        pod = self.pods.get(Key(key.namespace, spec.pod_ref.name))
         return pod if pod and spec.pod_ref.uid in (None, pod.uid) else None
 
     def _following_pod(self, instance: Instance) -> Instance:
@@ -303,10 +312,8 @@ class Registry(Roll):
             and lease.instance.spec.main_port == spec.main_port
             and (lease.instance.spec.eureka is None) == (spec.eureka is None)
         ]
-        if (namesake := self._table.leases.get(key)) and (old := namesake.instance.spec.pod_ref):
-            new = spec.pod_ref
-            if old.name != new.name or (old.uid and old.uid != new.uid):
-                replaced.append(namesake)
+        if (namesake := self._table.leases.get(key)) and _of_another_pod(spec, namesake.instance):
+            replaced.append(namesake)
         return replaced
 
     def _evicted(self, instance: Instance, cause: Cause) -> Instance:
@@ -332,6 +339,11 @@ class Registry(Roll):
 
 def _is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
     return spec.revision is not None and spec.revision < (instance.revision or 0)
+
+
+def _of_another_pod(spec: InstanceSpec, instance: Instance) -> bool:
+    old, new = instance.spec.pod_ref, spec.pod_ref
+    return bool(old and new and (old.name != new.name or old.uid not in (None, new.uid)))
 
 
 def _terms_in_force(instance: Instance, spec: InstanceSpec) -> Terms:

@@ -60,6 +60,16 @@ class Roll:
     def of_pod(self, key: Key) -> list[Instance]:
         return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]
 
+    def at_address(self, address: str) -> list[Instance]:
+        """Those that give it in their spec, rather than take it from their pod."""
+        return [lease.instance for lease in self._table.by_address[address]]
+
+    def namespaces_with(self, service: str) -> list[str]:
+        """`service` is a `service_key`."""
+        return [
+            each for each in self.namespaces if (each, service) in self._table.by_service.groups
+        ]
+
     @property
     def keys(self) -> Collection[Key]:
         return self._table.leases

@@ -193,6 +193,10 @@ class InstanceSpec(Model):
     def main_port(self) -> int | None:
         return self.ports[0].port if self.ports else None
 
+    @property
+    def size(self) -> int:
+        return len(self.__pydantic_serializer__.to_json(self, exclude_defaults=True))
+
 
 class SelfPreservation(Model):
     enabled: bool = True

@@ -66,8 +66,11 @@ class Table:
         self.by_id = Index(lambda instance: (instance.key.namespace, instance.service, instance.id))
         self.by_pod = Index(lambda instance: instance.pod_key)
         self.by_endpoint = Index(_endpoint)
+        self.by_address = Index(lambda instance: instance.spec.address)
         self.preserved = Index(_preserved_in)
         self.phases = Counter[Phase]()
+        # Of each namespace's specs, in bytes.
+        self.sizes: dict[str, int] = {}
 
     def move(self, lease: Lease, before: Instance | None, after: Instance | None) -> None:
         """Follow a lease from one state to the next. None means that it is not in the table."""
@@ -78,6 +81,11 @@ class Table:
             self.leases[after.key] = lease
         elif before:
             del self.leases[before.key]
+        if not (before and after and before.spec is after.spec):
+            namespace, size = lease.instance.key.namespace, after.spec.size if after else 0
+            if total := self.sizes.pop(namespace, 0) + size - lease.size:
+                self.sizes[namespace] = total
+            lease.size = size
         self.preserved.move(lease, before, after)
         if not (before and after and _indexed(before.spec) == _indexed(after.spec)):
             for index in (
@@ -86,5 +94,6 @@ class Table:
                 self.by_id,
                 self.by_pod,
                 self.by_endpoint,
+                self.by_address,
             ):
                 index.move(lease, before, after)

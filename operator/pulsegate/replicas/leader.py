@@ -144,8 +144,9 @@ class Leader:
                 yield follower.peer, self._update(follower, now)
 
     def _run(self, command: Command) -> Refusal | None:
-        # Even if nothing else changes, the stamp does.
+        # Even if nothing changes, a follower may need the record. It leaves the log with its stamp.
         self.log.note(command.key)
+        self._ledger.note(command.key, self._ledger.stamps.get(command.key, 0))
         try:
             self._ledger.run(command)
         except Refusal as refusal:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
-from pulsegate.registry.instance import DEREGISTERED, Change, Key
+from pulsegate.registry.instance import DEREGISTERED, Cause, Change, Key
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.spec import Lifecycle
 from pulsegate.replicas.messages import Command, Record, Verb
@@ -31,7 +31,8 @@ class Ledger:
         self.floor = 0
         # When a leader last told us all that it knew.
         self.copied_at = 0
-        # Whoever knows what is stored fills this in.
+        # Whoever keeps the objects fills these in.
+        self.warn: Callable[[Key, Cause], None] = lambda key, cause: None
         self.revert: Callable[[Key], None] = lambda key: None
         self._metadata_stamps: dict[Key, int] = {}
         self._began_blank: float | None = None
@@ -85,8 +86,10 @@ class Ledger:
             registry.amend(key, override=command.override)
         elif verb is Verb.REVERT:
             self.revert(key)
+        elif command.cause:
+            self.warn(key, command.cause)
         elif verb is Verb.RECALL:
-            self.note(key, known)
+            pass
         elif command.stamp <= latest:
             # Unless it is remembered, a follower that has run it would resubmit it for ever.
             self.note(key, max(known, command.stamp))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.instance import Cause, Instance, Key
 from pulsegate.registry.spec import InstanceSpec, Override, State
 
 
@@ -31,6 +31,8 @@ class Verb(StrEnum):
     OVERRIDE = "override"
     # Drops what had to be stored before it was confirmed, unless it has been stored after all.
     REVERT = "revert"
+    # For an Event about an instance or, if the key has no name, about its namespace.
+    WARN = "warn"
     # Changes nothing, but has the leader send the key's record again.
     RECALL = "recall"
 
@@ -48,6 +50,7 @@ class Command:
     state: State | None = None
     metadata: dict[str, str] | None = None
     override: Override | None = None
+    cause: Cause | None = None
     # When a replica took it from a client: see `Ledger`.
     stamp: int = 0
 

@@ -12,7 +12,9 @@ from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.identity import object_name, spellings
 from pulsegate.protocols.eureka.status import STATES
+from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Change, Instance, Key, service_key
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import Override, State
 
 ROOT = "[/namespaces/{namespace}]/eureka[/v2]"
@@ -28,8 +30,8 @@ class EurekaApi:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._registry = gateway.registry
-        # Only namespaces that an Eureka client has read: nobody pays for the rest.
-        self._catalogs: dict[str, Catalog] = {}
+        # Only what an Eureka client has read: nobody pays for the rest.
+        self._catalogs: dict[Scope, Catalog] = {}
         self._registry.subscribe(self._follow)
 
     def routes(self) -> list[Route]:
@@ -62,11 +64,17 @@ class EurekaApi:
         return catalog.delta(_format(request), _takes_gzip(request))
 
     async def _application(self, request: Request, namespace: str | None, app: str) -> Reply:
-        catalog = self._catalog(await self._admit(request, namespace))
-        return catalog.application(service_key(app), _format(request)) or NOT_FOUND
+        caller = await self._admit(request, namespace)
+        if reply := self._catalog(caller).application(service_key(app), _format(request)):
+            return reply
+        self._gateway.hints.nothing_found(caller.namespace, app)
+        return NOT_FOUND
 
     async def _vip(self, route: str, request: Request, namespace: str | None, vip: str) -> Reply:
-        catalog = self._catalog(await self._admit(request, namespace))
+        caller = await self._admit(request, namespace)
+        catalog = self._catalog(caller)
+        if not catalog.has_vip(route, vip):
+            self._gateway.hints.nothing_found(caller.namespace, vip)
         return catalog.vip(route, vip, _format(request))
 
     async def _instance(
@@ -86,59 +94,61 @@ class EurekaApi:
     # Writes.
 
     async def _register(self, request: Request, namespace: str | None, app: str) -> Reply:
-        namespace = await self._admit(request, namespace)
+        caller = await self._admit(request, namespace)
         content_type = request.headers.get("Content-Type", "")
-        body = await read_body(request)
-        spec = decode.registration(body, content_type, app)
+        spec = decode.registration(await read_body(request), content_type, app)
         service, instance_id = service_key(app), spec.instance_id or ""
-        known = self._registry.with_id(namespace, service, instance_id)
+        known = self._registry.with_id(caller.namespace, service, instance_id)
         if spec.revision is None:
             # Our clock may be behind that of the replica that dated the last one.
             now = encode.milliseconds(self._registry.clock.wall())
             revision = max(now, known.revision or 0) if known else now
             spec = spec.model_copy(update={"revision": revision})
-        key = known.key if known else Key(namespace, object_name(service, instance_id))
-        await self._gateway.register(key, spec)
+        key = known.key if known else Key(caller.namespace, object_name(service, instance_id))
+        await self._gateway.register(caller, key, spec)
         return NO_CONTENT
 
     async def _put(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        instance, operation = self._find(request, await self._admit(request, namespace), app, rest)
+        gateway, caller = self._gateway, await self._admit(request, namespace)
+        instance, operation = self._find(request, caller.namespace, app, rest)
         if instance is None:
             return NOT_FOUND
         if operation == "status":
             state = _state(request.query.get("value", ""))
-            await self._gateway.override(instance.key, partial(_with_status, state))
+            await gateway.override(caller, instance, _with_status(state, instance.spec.override))
             if state is State.UP:
                 # Some clients register as STARTING, and then say UP only by this route.
-                await self._gateway.report(instance.key, state)
+                await gateway.report(caller, instance, state)
         elif operation == "metadata":
             added = decode.text_map({key: request.query[key] for key in request.query})
-            await self._gateway.add_metadata(instance, added)
-        elif not self._registry.beat(instance.key, query_number(request, "lastDirtyTimestamp")):
+            await gateway.add_metadata(caller, instance, added)
+        elif not gateway.beat(caller, instance.key, query_number(request, "lastDirtyTimestamp")):
             return NOT_FOUND
         return OK
 
     async def _delete(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        namespace = await self._admit(request, namespace)
-        instance, operation = self._find(request, namespace, app, rest)
+        gateway, caller = self._gateway, await self._admit(request, namespace)
+        instance, operation = self._find(request, caller.namespace, app, rest)
         if instance is None:
-            await self._gateway.deregister(Key(namespace, object_name(service_key(app), rest)))
+            name = object_name(service_key(app), rest)
+            await gateway.deregister(caller, Key(caller.namespace, name))
         if instance is None or operation == "metadata":
             return NOT_FOUND
         if operation == "status":
             # It goes back to its own status, whichever one the caller suggests.
             _state(request.query.get("value", "UNKNOWN"))
-            await self._gateway.override(instance.key, partial(_with_status, State.UP))
+            await gateway.override(caller, instance, _with_status(State.UP, instance.spec.override))
         else:
-            await self._gateway.deregister(instance.key)
+            await gateway.deregister(caller, instance.key)
         return OK
 
-    async def _nothing(self, *_: object) -> Reply:
+    async def _nothing(self, request: Request, namespace: str | None, _path: str) -> Reply:
+        await self._admit(request, namespace)
         return NOT_FOUND
 
     # What routes share.
 
-    async def _admit(self, request: Request, namespace: str | None) -> str:
+    async def _admit(self, request: Request, namespace: str | None) -> Caller:
         try:
             return await self._gateway.admit(request, namespace)
         except NotFound as refusal:
@@ -162,15 +172,19 @@ class EurekaApi:
         found = (self._registry.with_id(namespace, service, s) for s in spellings(text, raw_path))
         return next(filter(None, found), None)
 
-    def _catalog(self, namespace: str) -> Catalog:
-        catalog = self._catalogs.get(namespace) or Catalog(self._registry, namespace)
-        if namespace in self._registry.namespaces:
-            self._catalogs[namespace] = catalog
+    def _catalog(self, caller: Caller) -> Catalog:
+        scope = self._gateway.sharing.scope(caller.namespace)
+        if (catalog := self._catalogs.get(scope)) is None:
+            catalog = Catalog(self._registry, scope)
+            if scope.among(self._registry.namespaces):
+                self._catalogs[scope] = catalog
         return catalog
 
     def _follow(self, change: Change) -> None:
-        if catalog := self._catalogs.get(change.after.key.namespace):
-            catalog.follow(change)
+        if self._catalogs:
+            for scope in self._gateway.sharing.scopes_holding(change.after.key.namespace):
+                if catalog := self._catalogs.get(scope):
+                    catalog.follow(change)
 
 
 def _format(request: Request) -> encode.Format:

@@ -1,4 +1,4 @@
-"""A namespace as Eureka's clients see it: its documents, and the recent changes for deltas."""
+"""The registry as some Eureka clients see it: its documents, and the recent changes for deltas."""
 
 import itertools
 from collections import Counter, OrderedDict
@@ -15,6 +15,7 @@ from pulsegate.protocols.eureka.encode import Format
 from pulsegate.protocols.eureka.status import status_of
 from pulsegate.registry.instance import ALIVE, Change, Instance
 from pulsegate.registry.registry import Registry
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.table import discard
 
 T = TypeVar("T")
@@ -40,10 +41,11 @@ class Entry:
 
 
 class Catalog:
-    def __init__(self, registry: Registry, namespace: str) -> None:
+    def __init__(self, registry: Registry, scope: Scope) -> None:
         self._registry = registry
         self._clock = registry.clock
-        self._namespace = namespace
+        # The namespaces that each app's instances come from.
+        self._sources: dict[str, set[str]] = {}
         self._apps: dict[str, dict[str, Entry]] = {}
         self._vips: dict[tuple[str, str], dict[Entry, None]] = {}
         self._statuses = Counter[str]()
@@ -55,14 +57,15 @@ class Catalog:
         self._versions = itertools.count(encode.milliseconds(self._clock.wall()))
         # No history is known, so the first window's deltas add everyone. A client that has missed a
         # deletion then counts one too many, and fetches all anew.
-        for instance in registry.of_namespace(namespace):
-            self._update(instance.service, instance.id)
+        for namespace in scope.among(registry.namespaces):
+            for instance in registry.of_namespace(namespace):
+                self._update(instance)
 
     def follow(self, change: Change) -> None:
         before, after = change.before, change.after
         if before and (before.spec.service, before.id) != (after.spec.service, after.id):
-            self._update(before.service, before.id)
-        self._update(after.service, after.id)
+            self._update(before)
+        self._update(after)
 
     # Answers.
 
@@ -87,6 +90,9 @@ class Catalog:
             )
 
         return self._cached(_DELTA, (form, gzip), build)
+
+    def has_vip(self, route: str, name: str) -> bool:
+        return (route, name) in self._vips
 
     def vip(self, route: str, name: str, form: Format) -> Reply:
         entries = self._vips.get((route, name), {})
@@ -146,11 +152,30 @@ class Catalog:
 
     # Following the registry.
 
-    def _update(self, service: str, instance_id: str) -> None:
+    def _update(self, changed: Instance) -> None:
+        service, instance_id = changed.service, changed.id
+        self._sources.setdefault(service, set()).add(changed.key.namespace)
+        self._show(service, instance_id, self._holder(service, instance_id))
+        if service not in self._apps:
+            del self._sources[service]
+
+    def _holder(self, service: str, instance_id: str) -> Instance | None:
+        """A client keeps one record for an id. Among namespaces, it is the first that is Ready."""
+        holder = None
+        for namespace in sorted(self._sources[service]):
+            instance = self._registry.with_id(namespace, service, instance_id)
+            if (
+                instance
+                and instance.phase in ALIVE
+                and not (holder and holder.ready >= instance.ready)
+            ):
+                holder = instance
+        return holder
+
+    def _show(self, service: str, instance_id: str, instance: Instance | None) -> None:
         old = self._apps.get(service, {}).get(instance_id)
-        instance = self._registry.with_id(self._namespace, service, instance_id)
         now = encode.milliseconds(self._clock.wall())
-        if instance and instance.phase in ALIVE:
+        if instance:
             if old and _looks_the_same(instance, old.instance):
                 return
             modified = old and old.instance.spec.override != instance.spec.override

@@ -3,6 +3,7 @@
 The order and the types of the fields are what Eureka's strictest clients need.
 """
 
+import re
 from collections.abc import Iterable
 from math import ceil
 from typing import Any
@@ -13,6 +14,8 @@ from pulsegate.protocols.eureka import xml
 from pulsegate.protocols.eureka.status import override_of, status_of
 from pulsegate.registry.eureka_spec import DataCenter, EurekaSpec
 from pulsegate.registry.instance import Instance
+
+_URLS = ("home_page_url", "status_page_url", "health_check_url", "secure_health_check_url")
 
 
 def details(instance: Instance) -> EurekaSpec:
@@ -38,7 +41,9 @@ def details(instance: Instance) -> EurekaSpec:
 
 def record(instance: Instance, action: str, updated: int, renewed: int) -> dict[str, Any]:
     spec, eureka = instance.spec, details(instance)
-    host = spec.host_name or instance.address or instance.key.name
+    host = instance.host_name or instance.address or instance.key.name
+    if spec.host_name and spec.host_name != host:
+        eureka = _with_host(eureka, spec.host_name, host)
     fields = {
         "instanceId": instance.id,
         "hostName": host,
@@ -77,6 +82,16 @@ def record(instance: Instance, action: str, updated: int, renewed: int) -> dict[
         "asgName": eureka.asg_name,
     }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _with_host(eureka: EurekaSpec, unusable: str, address: str) -> EurekaSpec:
+    pattern = re.compile(rf"(?<=://){re.escape(unusable)}(?=[:/?#]|$)", re.IGNORECASE)
+    host = f"[{address}]" if ":" in address else address
+    urls = {name: pattern.sub(host, url, 1) for name in _URLS if (url := getattr(eureka, name))}
+    # Some clients give their host name for their address too.
+    return eureka.model_copy(
+        update=urls | ({"ip_addr": None} if eureka.ip_addr == unusable else {})
+    )
 
 
 def milliseconds(seconds: float | None) -> int:

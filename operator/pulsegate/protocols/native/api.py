@@ -8,6 +8,7 @@ from functools import lru_cache
 from aiohttp import web
 from pydantic import ValidationError
 
+from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
 from pulsegate.gateway.gateway import Gateway, check_name
 from pulsegate.gateway.http import JSON, Route, json_response, query_flag, query_number, read_body
@@ -15,22 +16,25 @@ from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.native import openapi
 from pulsegate.protocols.native.directory import Directory
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
+from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.problems import explain
+from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
 # Proxies drop a stream that is idle for long, and a client can tell a dead one by its silence.
 WATCH_KEEPALIVE = 10.0
 
 
 class NativeApi:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, most_watches: int) -> None:
         self._gateway = gateway
         self._registry = gateway.registry
-        self._directory = Directory(gateway.registry)
+        self._directory = Directory(gateway, most_watches)
 
     def routes(self) -> list[Route]:
         return [
             Route("PUT", openapi.HEARTBEAT, self._heartbeat),
+            Route("PUT", openapi.POD_HEARTBEAT, self._pod_heartbeat),
             Route("PUT", openapi.INSTANCE, self._register),
             Route("DELETE", openapi.INSTANCE, self._deregister),
             Route("GET", openapi.SERVICE, self._discover),
@@ -43,16 +47,38 @@ class NativeApi:
         self._directory.wake_watches()
 
     async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
-        await self._gateway.admit(request, namespace)
-        key = Key(namespace, name)
-        if instance := self._registry.beat(key, query_number(request, "revision")):
+        caller, key = await self._gateway.admit(request, namespace), Key(namespace, name)
+        if instance := self._gateway.beat(caller, key, query_number(request, "revision")):
             return _renewal(instance.terms.interval)
         if self._registry.get(key):
             raise NotFound(f"the record of {key} is out of date: register again")
         raise _unknown(key)
 
+    async def _pod_heartbeat(self, request: web.BaseRequest) -> Reply:
+        caller = await self._gateway.admit(request, None)
+        resident = await self._gateway.pod_of(caller)
+        if resident is None:
+            raise Invalid(
+                "cannot tell which pod calls, as a mesh sidecar, SNAT or the host network hides "
+                f"its address: send the pod's projected token for the audience {AUDIENCE}"
+            )
+        (namespace, name), pod = resident
+        caller = Caller(namespace, caller.source, confined_to=resident)
+        beaten = [
+            self._gateway.beat(caller, each.key) for each in self._registry.of_pod(resident.key)
+        ]
+        if pod.ended or not any(beaten):
+            taken = self._registry.get(resident.key)
+            if taken and not (caller.owns(taken) or caller.may_replace(taken)):
+                name = f"{name[:240].rstrip('-.')}-{pod.uid[:8]}"
+            spec = InstanceSpec(
+                service=pod.service or resident.key.name, lifecycle=Lifecycle.EPHEMERAL
+            )
+            beaten = [await self._gateway.register(caller, Key(namespace, name), spec)]
+        return _renewal(min(instance.terms.interval for instance in beaten if instance))
+
     async def _register(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
-        await self._gateway.admit(request, namespace)
+        caller = await self._gateway.admit(request, namespace)
         check_name(name)
         body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
         try:
@@ -65,13 +91,14 @@ class NativeApi:
                 f"kubectl -n {namespace} patch serviceinstance {name} --type merge "
                 """-p '{"spec": {"override": {"outOfService": true}}}'"""
             )
-        return _standing(await self._gateway.register(Key(namespace, name), registration.spec()))
+        key = Key(namespace, name)
+        return _standing(await self._gateway.register(caller, key, registration.spec()))
 
     async def _deregister(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
-        await self._gateway.admit(request, namespace)
+        caller = await self._gateway.admit(request, namespace)
         check_name(name)
         key = Key(namespace, name)
-        if not await self._gateway.deregister(key):
+        if not await self._gateway.deregister(caller, key):
             raise _unknown(key)
         return NO_CONTENT
 

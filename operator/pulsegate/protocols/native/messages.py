@@ -76,6 +76,7 @@ class Endpoint(Model):
     """A Ready instance, as callers see it: with its pod's address, and any override applied."""
 
     name: str
+    """For an instance of another namespace that is shared with ours, `namespace/name`."""
     address: str | None
     host_name: str | None
     ports: tuple[Port, ...]
@@ -88,11 +89,11 @@ class Endpoint(Model):
         return self.ports[0].port if self.ports else None
 
     @classmethod
-    def of(cls, instance: Instance) -> Self:
+    def of(cls, instance: Instance, name: str) -> Self:
         return cls(
-            name=instance.key.name,
+            name=name,
             address=instance.address,
-            host_name=instance.spec.host_name,
+            host_name=instance.host_name,
             ports=instance.spec.ports,
             weight=instance.weight,
             metadata=instance.metadata,

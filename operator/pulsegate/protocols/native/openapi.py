@@ -19,14 +19,16 @@ from pulsegate.registry.fields import DNS_LABEL, DNS_NAME, Model
 
 INSTANCE = "/v1/namespaces/{namespace}/instances/{name}"
 HEARTBEAT = f"{INSTANCE}/heartbeat"
+POD_HEARTBEAT = "/v1/heartbeat"
 SERVICE = "/v1/namespaces/{namespace}/services/{service}"
 
 _SCHEMAS = "#/components/schemas/"
 _REFUSALS = {
     "400": "Bad input. The message names the cause.",
-    "401": "The credential is missing or wrong.",
-    "403": "The credential is for another namespace.",
+    "401": "The credential is wrong, or is missing and the caller is no pod.",
+    "403": "It is another namespace's or another pod's, or a limit is reached.",
     "404": "There is no such instance, or the namespace is not served.",
+    "429": "Too many wrong credentials from this address, or too many watches.",
     "503": "The registry cannot answer now. Try again.",
 }
 
@@ -67,7 +69,7 @@ def document() -> dict[str, Any]:
     return {
         "openapi": "3.1.0",
         "info": {"title": "pulsegate", "version": version("pulsegate")},
-        "security": [{"token": []}, {"password": []}],
+        "security": [{}, {"token": []}, {"password": []}],
         "paths": {
             HEARTBEAT: {
                 "parameters": [namespace, name],
@@ -85,6 +87,14 @@ def document() -> dict[str, Any]:
                     ],
                 ),
             },
+            POD_HEARTBEAT: {
+                "put": _operation(
+                    "podHeartbeat",
+                    "Renew the calling pod's instances. If it has none, it gets one.",
+                    _content(Renewal),
+                    {"409": "The pod has ended."},
+                ),
+            },
             INSTANCE: {
                 "parameters": [namespace, name],
                 "put": _operation(
@@ -92,7 +102,8 @@ def document() -> dict[str, Any]:
                     "Create or replace an instance. It counts as a heartbeat.",
                     _content(Standing),
                     {
-                        "409": "It sets an override, changes the lifecycle or names an ended pod.",
+                        "409": "It sets an override, changes the lifecycle, is of an ended pod, "
+                        "or claims another live pod's name.",
                         "413": f"The body is larger than {LARGEST_BODY // 1024} KiB.",
                     },
                     requestBody={"required": True, "content": _content(Registration)},

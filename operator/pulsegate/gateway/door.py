@@ -1,0 +1,100 @@
+"""Who asks, and in which namespace."""
+
+import re
+from collections.abc import Collection
+
+from aiohttp import web
+
+from pulsegate.environment import AUDIENCE
+from pulsegate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
+from pulsegate.gateway.store import Store
+from pulsegate.registry.callers import Caller
+from pulsegate.registry.fields import DNS_LABEL
+from pulsegate.registry.pods import Resident
+
+SHUTTING_DOWN = "pulsegate is shutting down"
+WAY_OUT = (
+    f"Send a service account's token for the audience {AUDIENCE} as Bearer, "
+    "or the username and password of a credential Secret as Basic"
+)
+
+_NAMESPACE = re.compile(DNS_LABEL)
+
+
+class Door:
+    def __init__(self, store: Store, served: Collection[str], default: str) -> None:
+        # At shutdown, it is first unready and then refuses.
+        self.leaving = self.shut = False
+        self._registry = store.replica.registry
+        self._store = store
+        self._served = frozenset(served)
+        self._default = default
+
+    @property
+    def problem(self) -> str | None:
+        """Why this replica is not ready, if it is not."""
+        return SHUTTING_DOWN if self.leaving else self._store.problem
+
+    async def admit(self, request: web.BaseRequest, namespace: str | None) -> Caller:
+        """A request's namespace is its URL's, else its credential's, else its pod's."""
+        if closed := SHUTTING_DOWN if self.shut else self._store.closed:
+            raise Unavailable(closed)
+        headers, credentials, peer = request.headers, self._store.credentials, request.remote
+        forwarded = "X-Forwarded-For" in headers or "Forwarded" in headers or "X-Real-IP" in headers
+        source = None if forwarded else peer
+        if credentials is None:
+            resident = None if namespace else self._registry.pods.last_at(source)
+            caller = Caller(
+                namespace or (resident.key.namespace if resident else self._default), source
+            )
+        elif authorization := headers.get("Authorization"):
+            allowed, pod = await credentials.grant(authorization, peer)
+            caller = Caller(_choose(namespace, allowed, "credential is good for"), source, pod)
+        else:
+            resident = self._registry.pods.at(source) or await self._unknown_pod(source)
+            namespace = _choose(namespace, (resident.key.namespace,), "pod is in")
+            caller = Caller(namespace, source, confined_to=resident)
+
+        if caller.namespace not in (self._served or self._registry.namespaces):
+            _check_namespace(caller.namespace)
+            if self._served:
+                raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
+        return caller
+
+    async def _unknown_pod(self, source: str | None) -> Resident:
+        pods = self._registry.pods
+        if source is None:
+            why = "a proxy has forwarded it, which hides where it comes from"
+        elif pods.is_a_nodes(source):
+            why = f"{source} is a node's address, which host-network pods and SNAT share"
+        else:
+            await self._store.look_for_pod(source)
+            if resident := pods.at(source):
+                return resident
+            why = (
+                f"no running pod of a served namespace has its address, {source}. "
+                "A mesh sidecar, SNAT and the host network each hide a pod's address"
+            )
+        raise Unauthenticated(f"this request needs a credential, as {why}. {WAY_OUT}")
+
+
+def _choose(named: str | None, allowed: Collection[str], whose: str) -> str:
+    if named in allowed and named:
+        return named
+    if named is None and len(allowed) == 1:
+        return next(iter(allowed))
+    listed = ", ".join(sorted(allowed))
+    if named is None:
+        raise Invalid(
+            f"this login is good for {listed}: put /namespaces/NAME before /eureka in the URL"
+        )
+    _check_namespace(named)
+    raise Forbidden(f"this {whose} the namespace {listed}, and has no say in {named}")
+
+
+def _check_namespace(namespace: str) -> None:
+    if len(namespace) > 63 or not _NAMESPACE.fullmatch(namespace):
+        raise Invalid(
+            f"the namespace {namespace[:80]!r} is not a legal name: use up to 63 lower-case "
+            "letters, digits and '-', with a letter or digit at each end"
+        )

@@ -1,0 +1,90 @@
+"""Who asks, which pod an instance belongs to, and what a pod may do with no credential."""
+
+import contextlib
+from typing import NamedTuple
+
+from pulsegate.errors import Conflict, Forbidden
+from pulsegate.registry.fields import canonical_ip
+from pulsegate.registry.instance import Instance, Key, names_only_its_pod
+from pulsegate.registry.pods import PodBook, Resident
+from pulsegate.registry.spec import InstanceSpec, PodRef
+
+
+class Caller(NamedTuple):
+    namespace: str
+    # Where the request came from. None if a proxy has passed it on.
+    source: str | None
+    # The pod that its token was made for.
+    token_pod: PodRef | None = None
+    # Set if its address is all that vouches for it. Then it speaks only for this pod.
+    confined_to: Resident | None = None
+
+    def pod(self, pods: PodBook) -> Resident | None:
+        if self.confined_to:
+            return self.confined_to
+        if self.token_pod:
+            key = Key(self.namespace, self.token_pod.name)
+            pod = pods.get(key)
+            return Resident(key, pod) if pod and pod.uid == self.token_pod.uid else None
+        return self._if_ours(pods.last_at(self.source))
+
+    def bind(self, spec: InstanceSpec, pods: PodBook) -> InstanceSpec:
+        """Tie a registration to the pod that it is about, if there is one."""
+        if resident := self.confined_to:
+            _check_claims(spec, resident)
+        elif spec.pod_ref or not (resident := self._pod_meant(spec, pods)):
+            return spec
+        if ended := resident.pod.ended:
+            raise Conflict(f"the pod {resident.key} cannot register. {ended.message}")
+        reference = PodRef.model_construct(name=resident.key.name, uid=resident.pod.uid)
+        return spec.model_copy(update={"pod_ref": reference})
+
+    def owns(self, instance: Instance) -> bool:
+        if self.confined_to is None:
+            return True
+        (_, name), pod = self.confined_to
+        if reference := instance.spec.pod_ref:
+            return reference.name == name and reference.uid in (None, pod.uid)
+        return instance.spec.address in pod.ips
+
+    def may_replace(self, instance: Instance) -> bool:
+        """Whether it is a registration whose pod is gone, or has lost its address to the caller."""
+        if instance.declared or not (instance.spec.pod_ref and self.confined_to):
+            return False
+        pod = instance.pod
+        return pod is None or pod.ended is not None or pod.ip in self.confined_to.pod.ips
+
+    def check_may_change(self, instance: Instance | None) -> None:
+        if instance and not (self.owns(instance) or self.may_replace(instance)):
+            raise Forbidden(
+                f"{instance.key} is not this pod's. With no credential, a pod changes only its own"
+            )
+
+    def _pod_meant(self, spec: InstanceSpec, pods: PodBook) -> Resident | None:
+        own = self.pod(pods)
+        if spec.address:
+            if own and spec.address in own.pod.ips:
+                return own
+            return self._if_ours(pods.last_at(spec.address))
+        if own and (not spec.host_name or names_only_its_pod(spec.host_name, own.key.name)):
+            return own
+        return None
+
+    def _if_ours(self, resident: Resident | None) -> Resident | None:
+        return resident if resident and resident.key.namespace == self.namespace else None
+
+
+def _check_claims(spec: InstanceSpec, resident: Resident) -> None:
+    (_, name), pod = resident
+    if (reference := spec.pod_ref) and (
+        reference.name != name or reference.uid not in (None, pod.uid)
+    ):
+        raise Forbidden(f"podRef: with no credential, the pod {name} registers only itself")
+    claimed = {spec.address}
+    with contextlib.suppress(ValueError):
+        claimed.add(canonical_ip((spec.host_name or "").strip("[]")))
+    if foreign := claimed - {None, *pod.ips}:
+        raise Forbidden(
+            f"with no credential, the pod {name} registers only its own address, "
+            f"{' or '.join(pod.ips)}, and not {foreign.pop()}"
+        )
