@@ -18,7 +18,8 @@ spec:
         - name: pulsegate
           image: pulsegate:0.1.0 # Where you pushed it.
           restartPolicy: Always # This makes it a sidecar.
-          # Its name, namespace and address are the pod's.
+          # Its name, namespace and address are the pod's. The token is needed only where that
+          # address is hidden, as on the host network.
           args:
             - agent
             - --server=http://pulsegate.pulsegate:8761

@@ -190,7 +190,13 @@ class History:
         """A deregistration is stored by deleting the last registration, if no other is to come."""
         unsent = (item.command for m in self.machines.values() for item in m.replica._backlog.items)
         to_come = self._late_writes or any(command.key == churner.key for command in unsent)
-        if churner.wanted is None and to_come:
+        copies = filter(None, (m.registry.get(churner.key) for m in self.machines.values()))
+        ever = [
+            body["read"].spec
+            for body, _ in self.api.history
+            if body["metadata"]["name"] == churner.key.name
+        ]
+        if churner.wanted is None and (to_come or any(each.spec not in ever for each in copies)):
             return False
         last = (churner.key.name, churner.registered)
         news = [

@@ -1,5 +1,8 @@
 """A leader and a follower, joined by their messages as those go over the wire."""
 
+import itertools
+import random
+
 import orjson
 import pytest
 
@@ -176,3 +179,30 @@ def test_a_later_release_may_say_more(pair):
     assert decode(b"Update " + orjson.dumps(fields)) == update
     assert decode(b"Gossip {}") is None
     assert Verb("gossip") is Verb.RECALL
+
+
+def test_a_confirmation_waits_for_no_timer():
+    """With the clock stopped, only messages can move things on."""
+    world = World()
+    replicas = {n: Replica(World().registry, Peer(f"{n}/1", n), lambda: world.time) for n in "abc"}
+    replicas["a"].lead(1)
+    for name in "bc":
+        replicas[name].follow(replicas["a"].term)
+    rng, in_flight = random.Random(0), {pair: [] for pair in itertools.permutations("abc", 2)}
+
+    def exchange():
+        while True:
+            for name, replica in replicas.items():
+                for peer, message in replica.poll():
+                    in_flight[name, peer.url].append(message)
+            if not (busy := [pair for pair, messages in in_flight.items() if messages]):
+                return
+            pair = rng.choice(busy)
+            replicas[pair[1]].receive(in_flight[pair].pop(0))
+
+    exchange()
+    for number in range(100):
+        outcomes = submit(replicas[rng.choice("abc")], Verb.REGISTER, f"i{number}", spec())
+        exchange()
+        assert outcomes == [None]
+        assert all(replica.registry.get(key(f"i{number}")) for replica in replicas.values())

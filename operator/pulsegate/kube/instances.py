@@ -14,7 +14,7 @@ from pulsegate.kube.instance_writes import InstanceObject, InstanceWrites, regis
 from pulsegate.kube.objects import read_object
 from pulsegate.kube.status import InstanceStatus, timestamp
 from pulsegate.kube.writer import Priority, Writer
-from pulsegate.registry.instance import Cause, Change, Instance, Key
+from pulsegate.registry.instance import Cause, Instance, Key
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 from pulsegate.replicas.ledger import Ledger
 
@@ -34,22 +34,17 @@ class Instances:
         self._registry = ledger.registry
         self.writes = InstanceWrites(self.cache, ledger, writer, events)
         self._events = events
-        # As a follower: the instances in our copy whose objects have been deleted, each with the
-        # latest stamp that the deletion must have come after.
-        self._vanished: dict[Key, int] = {}
         ledger.revert = self._revert
         self.cache.subscribe(self._on_object)
-        self._registry.subscribe(self._on_change)
 
     def take_over(self) -> None:
         """Square a new leader's copy, which may be empty or behind, with what is stored."""
         registry = self._registry
         self.writes.reset()
         self._ledger.catch_up_with(stored.stamp or 0 for _, stored in self.cache.items())
-        while self._vanished:
-            key, stamp = self._vanished.popitem()
-            if self._ledger.stamps.get(key, 0) <= stamp:
-                registry.forget(key)
+        for key in list(filter(self._ledger.has_vanished, self._ledger.deletions)):
+            registry.forget(key)
+        self._ledger.deletions.clear()
         for key in registry.keys:
             if self.cache.get(key) is None:
                 self.writes.mark(key, Priority.CREATE)
@@ -95,10 +90,6 @@ class Instances:
         else:
             self._registry.deregister(key)
 
-    def _on_change(self, change: Change) -> None:
-        if change.removed:
-            self._vanished.pop(change.after.key, None)
-
     def _on_object(self, key: Key, old: InstanceObject | None, new: InstanceObject | None) -> None:
         if self._registry.following:
             self.writes.reset()
@@ -125,10 +116,10 @@ class Instances:
     ) -> None:
         instance = self._registry.get(key)
         if new and not new.deleting:
-            self._vanished.pop(key, None)
+            self._ledger.deletions.pop(key, None)
         elif old and instance:
             copied = self._ledger.copied_at if self._is_of_this_life(old, instance) else 0
-            self._vanished[key] = max(old.stamp or 0, copied)
+            self._ledger.deletions[key] = max(old.stamp or 0, copied)
 
     def _is_of_this_life(self, stored: InstanceObject, instance: Instance) -> bool:
         """Rather than of an earlier instance with its name, which had yet to be deleted."""

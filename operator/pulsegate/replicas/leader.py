@@ -110,7 +110,7 @@ class Leader:
             follower.quiet = follower.quiet and age >= QUIET
         if report.position >= follower.offered:
             follower.current_at = now
-        follower.urgent = bool(report.commands) or follower.offered == inf
+        follower.urgent |= bool(report.commands) or follower.offered == inf
         if report.presence is Presence.GONE:
             follower.quiet, follower.current_at = True, -inf
 

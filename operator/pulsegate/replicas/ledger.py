@@ -29,6 +29,9 @@ class Ledger:
         self.removals = OrderedDict[Key, float]()
         # Removals before this are not known, so a command from before it brings nobody back.
         self.floor = 0
+        # As a follower: the instances in our copy whose objects we have seen deleted, each with the
+        # latest stamp that the deletion must have come after.
+        self.deletions: dict[Key, int] = {}
         # When a leader last told us all that it knew.
         self.copied_at = 0
         # Whoever keeps the objects fills these in.
@@ -112,12 +115,15 @@ class Ledger:
             self.registry.add_metadata(key, metadata)
             self._metadata_stamps[key] = max(stamp, self._metadata_stamps.get(key, 0))
 
+    def has_vanished(self, key: Key) -> bool:
+        return self.stamps.get(key, 0) <= self.deletions.get(key, -1)
+
     def last_word(self, key: Key, theirs: Record) -> Command | None:
         """The command that would bring another copy up to ours, if the client has said more."""
         _, stamp, instance = self.record(key)
         if stamp <= theirs.stamp:
             return None
-        if instance is None or instance.cause == DEREGISTERED:
+        if instance is None or instance.cause == DEREGISTERED or self.has_vanished(key):
             return Command(Verb.DEREGISTER, key, stamp=stamp)
         # For these, what is stored decides.
         if instance.persistent or (instance.declared and theirs.instance is None):
@@ -142,6 +148,7 @@ class Ledger:
         key = change.after.key
         if change.removed:
             self._metadata_stamps.pop(key, None)
+            self.deletions.pop(key, None)
             self.note(key, self.stamps.get(key, 0))
         elif change.before is None:
             self.removals.pop(key, None)

@@ -122,9 +122,12 @@ class Replica:
 
     def receive(self, message: Message) -> None:
         self._notice_stall()
-        if message.time and not self._has_copy:
-            self.ledger.adopt(message.time)
-        age, term = self.ledger.witness(message.time) if message.time else 0, message.term
+        age, term = 0.0, message.term
+        # An earlier term may have had another clock.
+        if message.time and term.epoch >= self.term.epoch:
+            if not self._has_copy:
+                self.ledger.adopt(message.time)
+            age = self.ledger.witness(message.time)
         if term.epoch < self.term.epoch:
             self._notices.append(message.sender)
         elif term.leader is None:
