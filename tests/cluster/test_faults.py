@@ -62,7 +62,7 @@ async def test_a_pod_that_was_replaced_during_a_restart_must_beat_for_itself(ns,
 
 @pytest.mark.parametrize("values", [{"writeRate": 1000}])
 async def test_a_restart_under_load_serves_all_or_nothing_and_keeps_the_budget(ns, operator, fleet):
-    names = {f"i{number}" for number in range(1200)}  # Three pages of a list.
+    names = {f"i{number}" for number in range(1200)}  # Many pages of a list.
     for name in names:
         await fleet.join(name, 3)
     await ns.all_healthy(len(names))

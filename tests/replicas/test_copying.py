@@ -201,6 +201,7 @@ def test_a_confirmation_waits_for_no_timer():
             replicas[pair[1]].receive(in_flight[pair].pop(0))
 
     exchange()
+    world.time += 0.01
     for number in range(100):
         outcomes = submit(replicas[rng.choice("abc")], Verb.REGISTER, f"i{number}", spec())
         exchange()

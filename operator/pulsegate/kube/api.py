@@ -19,7 +19,8 @@ GROUP = "pulsegate.dev"
 VERSION = "v1alpha1"
 # As a namespace: all of them, or none for a kind that has none.
 EVERYWHERE = ""
-PAGE_SIZE = 500
+# A page of pods takes 70 kB for each while it is read, and the process keeps that memory.
+PAGE_SIZE = 100
 REQUEST_TIMEOUT = 5.0
 LIST_TIMEOUT = 60.0
 

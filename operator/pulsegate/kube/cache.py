@@ -145,4 +145,4 @@ class Cache(Generic[T]):
 
 
 def key_of(body: Json) -> Key:
-    return Key(body["metadata"]["namespace"], body["metadata"]["name"])
+    return Key(sys.intern(body["metadata"]["namespace"]), body["metadata"]["name"])
