@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 TOOLS := .tools/installed
+# Tests mostly wait for leases to run out. Each worker has an API server of its own.
+SIDE_BY_SIDE := --numprocesses 3 --dist loadfile
 
 .PHONY: help demo test test-interop test-image lint bench simulate generate pins clean
 
@@ -12,7 +14,7 @@ demo: $(TOOLS) ## Play a crash and a partition on a private API server
 	@exec $(BIN)/python -m sandbox.demo
 
 test: $(TOOLS) ## Run the tests, on a private API server
-	$(BIN)/pytest --ignore tests/image --ignore tests/interop
+	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/image --ignore tests/interop
 
 test-interop: $(TOOLS) ## Test with real Eureka clients and the real server (Java, Maven, Node, Go)
 	$(BIN)/pytest tests/interop

@@ -40,7 +40,8 @@ def requests(namespace, source):
         eureka = "/eureka" in path
         sent = {"instance": record("victim", ipAddr=source)} if eureka else body
         for operation in OPERATIONS if "{id" in template and method != "GET" else [""]:
-            yield template, method, re.sub("[][]", "", path) + operation, sent
+            if (method, operation) != ("DELETE", "/metadata?k=v"):
+                yield template, method, re.sub("[][]", "", path) + operation, sent
 
 
 @pytest.fixture
@@ -106,14 +107,13 @@ async def test_another_pod_reads_and_changes_nothing_but_the_owner_may(ns, serve
         elif method == "GET" or "{namespace}" not in template:
             assert status == 200, (method, template)
         else:
-            assert status in (403, 404, 409), (method, template)
+            assert status in (403, 409), (method, template)
     after = await ns.instance("victim")
     assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
 
     async with Fleet(server.url, ns.name, source=OWNER) as owner:
         for template, method, path, body in requests(ns.name, OWNER):
-            meaningless = "{path" in template or (method, "metadata" in path) == ("DELETE", True)
-            if template not in FOR_REPLICAS and not meaningless:
+            if template not in FOR_REPLICAS and "{path" not in template:
                 await owner.register("victim", lease=LASTING)
                 async with owner.session.request(method, server.url + path, json=body) as response:
                     assert response.status in (200, 204), (method, path)

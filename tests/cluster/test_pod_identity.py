@@ -110,7 +110,12 @@ async def test_a_pod_claims_only_its_own_addresses(ns, operator, eureka_from):
     await ns.add_pod("pod", A)
     await ns.set_pod_status("pod", podIPs=[{"ip": A}, {"ip": "2001:db8::1"}])
     async with Fleet(operator.url, ns.name, source=A) as pod:
-        for claim in ({"address": B}, {"hostName": B}, {"podRef": {"name": "other"}}):
+        for claim in (
+            {"address": "203.0.113.1"},
+            {"hostName": B},
+            {"eureka": {"ipAddr": B}},
+            {"podRef": {"name": "other"}},
+        ):
             answer = await pod.register("a", **claim)
             assert (answer.status, "only" in answer.body["error"]) == (403, True)
 
@@ -118,7 +123,7 @@ async def test_a_pod_claims_only_its_own_addresses(ns, operator, eureka_from):
             return (await pod.register("a", address="2001:DB8::1")).status == 200
 
         await until(takes_its_second_address)
-    assert (await eureka_from(A).register("id", ipAddr=B)).status == 403
+    assert (await eureka_from(A).register("id", ipAddr="203.0.113.1")).status == 403
 
 
 async def test_a_bare_pod_name_is_handed_out_as_the_pods_address(ns, fleet, eureka_from):
@@ -238,3 +243,50 @@ async def test_two_machines_with_one_id_clash_but_a_restart_does_not(
     assert "claim the id" not in operator.log
     await first.on("PUT", "id", old)
     assert len(await until(events(ns, "Clash"))) == 1
+
+
+async def test_a_bare_heartbeats_instance_gives_way_to_a_registration(ns, operator, eureka_from):
+    await ns.add_pod("pod", A, metadata={"labels": {"app": "orders"}})
+    await heartbeat(operator.url, A)
+    await eureka_from(A).register("id", hostName="localhost", ipAddr="127.0.0.1")
+    await heartbeat(operator.url, A)
+    assert await eureka_from(A).statuses() == {"id": "UP"}
+    assert (await eureka_from(A).get("id"))["hostName"] == A
+
+
+async def test_a_finished_pod_that_a_finalizer_holds_has_no_address(ns, operator):
+    await ns.add_pod("pod", A, metadata={"finalizers": ["example.com/hold"]})
+    await heartbeat(operator.url, A)
+    await ns.delete_pod("pod", grace_seconds=30)
+    await ns.set_pod_status("pod", phase="Succeeded")
+
+    async def status():
+        return (await heartbeat(operator.url, A))[0]
+
+    await becomes(status, 401)
+
+
+async def test_one_that_registered_before_its_pod_was_known_ends_with_it(ns, operator, fleet):
+    async with Fleet(operator.url, ns.name, fleet.session.headers, A) as early:
+        await early.register("no-address", lease=LASTING)
+        await early.register("late", service="other", address=A, lease=LASTING)
+        await ns.add_pod("pod", A)
+        await becomes(gate(ns, "pod"), ("False", "NoInstance"))
+        await early.beat("no-address")
+        await early.register("kept", service="db", lifecycle="Persistent")
+        await becomes(gate(ns, "pod"), OPEN)
+        await ns.delete_pod("pod")
+        await becomes(fleet.discover, set())
+        assert (await early.beat("late")).status == 404
+        await becomes(ns.phases, {})
+
+
+async def test_a_deleted_pods_token_lists_nothing(ns, operator, fleet):
+    await ns.add_pod("pod", A, hostNetwork=True)
+    token = {"Authorization": f"Bearer {await ns.token(pod='pod')}"}
+    await heartbeat(operator.url, A, token)
+    await becomes(gate(ns, "pod"), OPEN)
+    await ns.delete_pod("pod")
+    await becomes(ns.phases, {})
+    async with Fleet(operator.url, ns.name, token, A) as zombie:
+        assert (await zombie.register("a", address=A)).body["reason"] == "PodNotFound"

@@ -123,3 +123,19 @@ def test_preservation_is_no_change_to_an_eureka_client():
     world.run(60)
     delta = read(catalog.delta(JSON, gzip=False))
     assert (records(delta), delta["apps__hashcode"]) == ([], "UP_10_")
+
+
+def test_deletions_keep_little_and_too_many_make_a_client_fetch_everything(monkeypatch):
+    monkeypatch.setattr("pulsegate.protocols.eureka.catalog.MOST_DELETIONS", 10)
+    world = World()
+    catalog = catalog_of(world)
+    world.register("old")
+    client = Follower(catalog)
+    world.registry.deregister(key("old"))
+    world.register("new")
+    for number in range(25):
+        world.register(f"i{number}", metadata={"large": "x" * 100_000})
+        world.registry.deregister(key(f"i{number}"))
+        assert len(catalog.delta(JSON, gzip=False).content) < 15_000
+    client.poll(catalog)
+    assert (list(client.copy), client.full_fetches) == ([("ORDERS", "new")], 1)

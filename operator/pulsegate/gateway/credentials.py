@@ -4,6 +4,7 @@ import asyncio
 import binascii
 import contextlib
 import hashlib
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from functools import lru_cache
 from typing import NamedTuple
@@ -43,7 +44,7 @@ class Credentials:
         self._review = review
         # Callers with the same new token share one review, and a bad token is not asked twice.
         self._first_review = alru_cache(maxsize=4096, ttl=10)(self._review_once)
-        self._waiting = 0
+        self._waiting = Counter[str | None]()
         self._tokens: dict[str, Grant] = {}
         self._lockout = Lockout()
         self._secrets: dict[Key, bytes] = {}
@@ -65,12 +66,12 @@ class Credentials:
         scheme = scheme.lower()
         if scheme == "bearer" and (known := self._tokens.get(value)):
             return known
-        if (peer, value) in self._lockout.proven and scheme == "basic":
+        if (peer, hash(value)) in self._lockout.proven and scheme == "basic":
             return self._of_login(value)
         self._lockout.check(peer)
         try:
             if scheme == "bearer":
-                return await self._of_new_token(value.strip())
+                return await self._of_new_token(value.strip(), peer)
             if scheme != "basic":
                 raise Unauthenticated("the Authorization header must be Bearer or Basic")
             grant = self._of_login(value)
@@ -106,14 +107,16 @@ class Credentials:
             "in a namespace where pulsegate may read Secrets"
         )
 
-    async def _of_new_token(self, token: str) -> Grant:
-        if self._waiting >= MOST_WAITING_FOR_REVIEW:
+    async def _of_new_token(self, token: str, peer: str | None) -> Grant:
+        # One address must leave room for the others.
+        if self._waiting.total() + self._waiting[peer] >= MOST_WAITING_FOR_REVIEW:
             raise Unavailable("too many new tokens are waiting to be checked")
-        self._waiting += 1
+        self._waiting[peer] += 1
         try:
             grant = await self._first_review(token) if token and token.isascii() else None
         finally:
-            self._waiting -= 1
+            if others := self._waiting.pop(peer) - 1:
+                self._waiting[peer] = others
         if grant is None:
             raise Unauthenticated(
                 f"the token is not a current service account token for the audience {AUDIENCE}"

@@ -41,16 +41,23 @@ class Gateway:
             return None
         if key in self.hints.moved or (revision and revision != instance.revision):
             self.hints.odd_beat(instance, caller.source, revision)
-        if instance.pod is None and instance.spec.address in self.registry.pods.addresses:
-            self._bind_late(caller, instance)
+        if instance.pod is None and self.registry.pods.knows(
+            instance.spec.address or caller.source
+        ):
+            return self._bind_late(caller, instance)
         return instance
 
-    def _bind_late(self, caller: Caller, instance: Instance) -> None:
+    def _bind_late(self, caller: Caller, instance: Instance) -> Instance | None:
         """A process can be quicker to register than its kubelet is to report its pod's address."""
         if instance.spec.lifecycle is Lifecycle.EPHEMERAL and not instance.spec.pod_ref:
-            with contextlib.suppress(Refusal):
-                if (spec := caller.bind(instance.spec, self.registry.pods)).pod_ref:
-                    self._replica.submit(Command(Verb.REGISTER, instance.key, spec), lambda _: None)
+            try:
+                spec = caller.bind(instance.spec, self.registry.pods)
+            except Refusal:
+                self._replica.submit(Command(Verb.DEREGISTER, instance.key), lambda _: None)
+                return None
+            if spec.pod_ref:
+                self._replica.submit(Command(Verb.REGISTER, instance.key, spec), lambda _: None)
+        return instance
 
     async def pod_of(self, caller: Caller) -> Resident | None:
         if caller.source and not caller.token_pod and not self.registry.pods.at(caller.source):

@@ -1,6 +1,7 @@
 """Tells the administrator of two mistakes that otherwise show only as calls that go astray."""
 
 import logging
+from collections import OrderedDict
 
 from cachetools import TTLCache
 
@@ -23,7 +24,7 @@ class Hints:
         self._registry = registry = replica.registry
         self._sharing = sharing
         # Live instances that have been registered anew elsewhere: where they were, and until when.
-        self.moved: dict[Key, tuple[str, float]] = {}
+        self.moved = OrderedDict[Key, tuple[str, float]]()
         self._behind: TTLCache[tuple[Key, int], float] = TTLCache(MOST_REMEMBERED, REPEATED_AFTER)
         self._looked: TTLCache[tuple[str, str], bool] = TTLCache(MOST_REMEMBERED, 10)
         self._told: TTLCache[object, bool] = TTLCache(MOST_REMEMBERED, REPEATED_AFTER)
@@ -79,5 +80,7 @@ class Hints:
             self.moved.pop(after.key, None)
         elif before and before.address and before.phase in ALIVE:
             moved = change.removed or before.spec.address != after.spec.address
-            if moved and len(self.moved) < MOST_REMEMBERED:
+            if moved:
                 self.moved[after.key] = (before.address, self._replica.monotonic())
+            if len(self.moved) > MOST_REMEMBERED:
+                self.moved.popitem(last=False)

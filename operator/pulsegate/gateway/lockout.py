@@ -14,7 +14,7 @@ class Lockout:
     def __init__(self) -> None:
         self._guesses: TTLCache[str | None, set[int]] = TTLCache(10_000, WINDOW)
         # Each of these has been right from that address, so it is no guess.
-        self.proven: set[tuple[str | None, str]] = set()
+        self.proven: set[tuple[str | None, int]] = set()
 
     def check(self, peer: str | None) -> None:
         if len(self._guesses.get(peer, ())) >= MOST_GUESSES:
@@ -26,4 +26,4 @@ class Lockout:
     def succeeded(self, peer: str | None, credential: str) -> None:
         if len(self.proven) >= MOST_REMEMBERED:
             self.proven.clear()
-        self.proven.add((peer, credential))
+        self.proven.add((peer, hash(credential)))

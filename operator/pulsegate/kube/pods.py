@@ -53,10 +53,11 @@ def read_pod(body: Json) -> PodObject:
         containers_ready = bool(containers) and all(c.get("ready") for c in containers)
 
     ended = None
-    if "deletionTimestamp" in metadata:
-        ended = POD_TERMINATING
-    elif status.get("phase") in ("Succeeded", "Failed"):
+    # This comes first: a finished pod has given up its address, however long its object stays.
+    if status.get("phase") in ("Succeeded", "Failed"):
         ended = POD_FINISHED
+    elif "deletionTimestamp" in metadata:
+        ended = POD_TERMINATING
 
     # A kubelet would call this pod Ready. Only the node controller says otherwise.
     gates_open = all(holds.get(gate) == "True" for gate in gates)

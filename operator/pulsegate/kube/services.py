@@ -53,8 +53,8 @@ class Services:
     def reconsider(self, address: str) -> None:
         """A pod has taken this address, or given it up."""
         for instance in self._registry.at_address(address):
-            if self._outlets_of(instance):
-                self._place(instance, listed=instance.ready)
+            if outlets := self._outlets_of(instance):
+                self._place(instance, outlets, listed=instance.ready)
                 self.on_verdict(instance.key)
 
     def _outlets_of(self, instance: Instance) -> Iterable[Outlet]:
@@ -74,11 +74,12 @@ class Services:
         if isinstance(new, ServiceObject):
             self._outlets.setdefault((key.namespace, new.outlet.service), {})[key.name] = new.outlet
             self._placements[key] = {}
-            affected += self._registry.of_service(key.namespace, new.outlet.service)
+            for instance in self._registry.of_service(key.namespace, new.outlet.service):
+                self._place(instance, [new.outlet], listed=instance.ready)
+                affected.append(instance)
         elif new:
             self._events.warn(self.cache, key, new)
         for instance in affected:
-            self._place(instance, listed=instance.ready)
             self.on_verdict(instance.key)
         self._mark(key)
 
@@ -95,12 +96,12 @@ class Services:
             return
         before, after = change.before, change.after
         if before and before.service != after.service:
-            self._place(before, listed=False)
-        self._place(after, listed=after.ready)
+            self._place(before, self._outlets_of(before), listed=False)
+        self._place(after, self._outlets_of(after), listed=after.ready)
 
-    def _place(self, instance: Instance, *, listed: bool) -> None:
+    def _place(self, instance: Instance, outlets: Iterable[Outlet], *, listed: bool) -> None:
         namespace, name = instance.key
-        for outlet in self._outlets_of(instance):
+        for outlet in outlets:
             placements = self._placements[key := Key(namespace, outlet.name)]
             old = placements.pop(name, None)
             if listed and isinstance(new := self._publisher.place(instance, outlet), Placement):

@@ -1,11 +1,12 @@
 """Who asks, which pod an instance belongs to, and what a pod may do with no credential."""
 
 import contextlib
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from pulsegate.errors import Conflict, Forbidden
 from pulsegate.registry.fields import canonical_ip
-from pulsegate.registry.instance import Instance, Key, names_only_its_pod
+from pulsegate.registry.instance import Instance, Key, Pod, names_only_its_pod
 from pulsegate.registry.pods import PodBook, Resident
 from pulsegate.registry.spec import InstanceSpec, PodRef
 
@@ -25,13 +26,16 @@ class Caller(NamedTuple):
         if self.token_pod:
             key = Key(self.namespace, self.token_pod.name)
             pod = pods.get(key)
-            return Resident(key, pod) if pod and pod.uid == self.token_pod.uid else None
+            if pod and pod.uid == self.token_pod.uid:
+                return Resident(key, pod)
+            # It is new to us, or gone. Either way, its instances must wait for it.
+            return Resident(key, Pod(self.token_pod.uid or "", self.source))
         return self._if_ours(pods.last_at(self.source))
 
     def bind(self, spec: InstanceSpec, pods: PodBook) -> InstanceSpec:
         """Tie a registration to the pod that it is about, if there is one."""
         if resident := self.confined_to:
-            _check_claims(spec, resident)
+            spec = _claiming_only_itself(spec, resident)
         elif spec.pod_ref or not (resident := self._pod_meant(spec, pods)):
             return spec
         if ended := resident.pod.ended:
@@ -74,17 +78,21 @@ class Caller(NamedTuple):
         return resident if resident and resident.key.namespace == self.namespace else None
 
 
-def _check_claims(spec: InstanceSpec, resident: Resident) -> None:
+def _claiming_only_itself(spec: InstanceSpec, resident: Resident) -> InstanceSpec:
     (_, name), pod = resident
     if (reference := spec.pod_ref) and (
         reference.name != name or reference.uid not in (None, pod.uid)
     ):
         raise Forbidden(f"podRef: with no credential, the pod {name} registers only itself")
-    claimed = {spec.address}
-    with contextlib.suppress(ValueError):
-        claimed.add(canonical_ip((spec.host_name or "").strip("[]")))
-    if foreign := claimed - {None, *pod.ips}:
-        raise Forbidden(
-            f"with no credential, the pod {name} registers only its own address, "
-            f"{' or '.join(pod.ips)}, and not {foreign.pop()}"
-        )
+    if spec.address and spec.address not in pod.ips and ip_address(spec.address).is_loopback:
+        # Java falls back on localhost when it cannot find out its own address.
+        host_name = None if spec.host_name == spec.address else spec.host_name
+        spec = spec.model_copy(update={"address": None, "host_name": host_name})
+    for claim in (spec.address, spec.host_name, spec.eureka and spec.eureka.ip_addr):
+        with contextlib.suppress(ValueError):
+            if claim and (address := canonical_ip(claim.strip("[]"))) not in pod.ips:
+                raise Forbidden(
+                    f"with no credential, the pod {name} registers only its own address, "
+                    f"{' or '.join(pod.ips)}, and not {address}"
+                )
+    return spec

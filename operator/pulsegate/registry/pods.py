@@ -1,9 +1,8 @@
 """The cluster's pods, by name and by address."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
-
-from cachetools import TTLCache
 
 from pulsegate.registry.instance import POD_FINISHED, POD_GONE, Key, Pod
 
@@ -21,47 +20,58 @@ class PodBook:
     def __init__(self, now: Callable[[], float]) -> None:
         self._pods: dict[Key, Pod] = {}
         self._by_address: dict[str, tuple[Key, ...]] = {}
-        self.addresses = self._by_address.keys()
-        self._gone: TTLCache[str, Resident] = TTLCache(
-            MOST_GONE_REMEMBERED, GONE_REMEMBERED_FOR, now
-        )
+        self._now = now
+        # By address, the last pod to have run there and when it went, longest ago first.
+        self._gone = OrderedDict[str, tuple[Resident, float]]()
 
     def get(self, key: Key) -> Pod | None:
         return self._pods.get(key)
 
     def set(self, key: Key, pod: Pod | None) -> None:
-        old = self._pods.pop(key, None)
-        for ip in old.ips if old else ():
-            if others := tuple(other for other in self._by_address.pop(ip) if other != key):
-                self._by_address[ip] = others
-            elif old and not (old.host_network or (pod and pod.uid == old.uid)):
-                self._gone[ip] = Resident(key, Pod(old.uid, ip, ended=POD_GONE))
+        if old := self._pods.pop(key, None):
+            for ip in old.ips:
+                if others := tuple(other for other in self._by_address.pop(ip) if other != key):
+                    self._by_address[ip] = others
+                if _runs(old):
+                    ended = pod.ended if pod and pod.uid == old.uid else None
+                    self._note_gone(ip, Resident(key, Pod(old.uid, ip, ended=ended or POD_GONE)))
         if pod:
             self._pods[key] = pod
             for ip in pod.ips:
                 self._by_address[ip] = (*self._by_address.get(ip, ()), key)
-                self._gone.pop(ip, None)
+                if _runs(pod):
+                    self._gone.pop(ip, None)
+
+    def knows(self, ip: str | None) -> bool:
+        return ip in self._by_address or ip in self._gone
 
     def at(self, ip: str | None) -> Resident | None:
         """The pod that has this address to itself. A starting or terminating one counts."""
-        latest = self._latest_at(ip) if ip in self._by_address else None
-        return latest if latest and latest.pod.ended != POD_FINISHED else None
+        latest = None
+        for key in self._by_address.get(ip or "", ()):
+            # An address is given out again before its old pod's object has gone.
+            if _runs(pod := self._pods[key]) and not (latest and _rank(latest.pod) > _rank(pod)):
+                latest = Resident(key, pod)
+        return latest
 
     def last_at(self, ip: str | None) -> Resident | None:
         """The same or, if there is none, the one that had it until it finished or went."""
-        return self._latest_at(ip) or self._gone.get(ip or "")
+        gone, when = self._gone.get(ip or "", (None, 0.0))
+        return self.at(ip) or (gone if self._now() - when < GONE_REMEMBERED_FOR else None)
 
     def is_a_nodes(self, ip: str | None) -> bool:
         return any(self._pods[key].host_network for key in self._by_address.get(ip or "", ()))
 
-    def _latest_at(self, ip: str | None) -> Resident | None:
-        residents = [Resident(key, self._pods[key]) for key in self._by_address.get(ip or "", ())]
-        # An address is given out again before its old pod's object has gone.
-        return max(
-            (each for each in residents if not each.pod.host_network), key=_rank, default=None
-        )
+    def _note_gone(self, ip: str, resident: Resident) -> None:
+        self._gone.pop(ip, None)
+        self._gone[ip] = (resident, self._now())
+        if len(self._gone) > MOST_GONE_REMEMBERED:
+            self._gone.popitem(last=False)
 
 
-def _rank(resident: Resident) -> tuple[bool, bool, str]:
-    pod = resident.pod
-    return pod.ended != POD_FINISHED, pod.ended is None, pod.created
+def _runs(pod: Pod) -> bool:
+    return not pod.host_network and pod.ended != POD_FINISHED
+
+
+def _rank(pod: Pod) -> tuple[bool, str]:
+    return pod.ended is None, pod.created

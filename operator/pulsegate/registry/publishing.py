@@ -75,14 +75,17 @@ class Publisher:
 
         if not (address := instance.address):
             return left_out("NoAddress", "it has no IP address")
-        ip, pod, reference = ip_address(address), instance.pod, instance.spec.pod_ref
+        pod, reference = instance.pod, instance.spec.pod_ref
+        if pod and not instance.spec.address:
+            address = next((each for each in pod.ips if _family(each) in outlet.families), address)
+        ip = ip_address(address)
         if ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast:
             return left_out("UnusableAddress", f"Kubernetes routes nothing to {address}")
         own = (reference.name, pod.uid) if reference and pod and address in pod.ips else None
         if not (own or self._may_publish(instance.key.namespace, address)):
             why = f"{address} is no pod's of this namespace, and allowCidrs does not let it in"
             return left_out("AddressNotAllowed", why)
-        if (family := f"IPv{ip.version}") not in outlet.families:
+        if (family := _family(address)) not in outlet.families:
             return left_out("WrongAddressFamily", f"its ipFamilies lack {family}")
         ports = tuple(
             port._replace(target=number)
@@ -99,6 +102,10 @@ class Publisher:
             return resident.key.namespace == namespace
         ip = ip_address(address)
         return any(ip in network for network in self._allowed)
+
+
+def _family(address: str) -> str:
+    return "IPv6" if ":" in address else "IPv4"
 
 
 def _port_behind(port: ServicePort, spec: InstanceSpec, *, only: bool) -> int | None:

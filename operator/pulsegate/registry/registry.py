@@ -99,7 +99,7 @@ class Registry(Roll):
                 f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
                 "deregister it first"
             )
-        check_room(self._table, key, spec, self._most)
+        check_room(self._table, replaced[0].instance.key if replaced else key, spec, self._most)
         for earlier in replaced:
             self._remove(earlier, REPLACED)
 
@@ -306,11 +306,7 @@ class Registry(Roll):
         replaced = [
             lease
             for lease in self._table.by_pod[Key(key.namespace, spec.pod_ref.name)]
-            if lease.instance.key != key
-            and lease.instance.spec.lifecycle is Lifecycle.EPHEMERAL
-            and lease.instance.service == service_key(spec.service)
-            and lease.instance.spec.main_port == spec.main_port
-            and (lease.instance.spec.eureka is None) == (spec.eureka is None)
+            if lease.instance.key != key and _succeeds(spec, lease.instance.spec)
         ]
         if (namesake := self._table.leases.get(key)) and _of_another_pod(spec, namesake.instance):
             replaced.append(namesake)
@@ -332,6 +328,9 @@ class Registry(Roll):
     def _commit(self, lease: Lease, after: Instance, *, removed: bool = False) -> None:
         if after.phase is Phase.EVICTED and after.spec.lifecycle is Lifecycle.EPHEMERAL:
             removed = removed or not (after.overridden and after.cause.reason == LAPSED.reason)
+        if after.persistent and after.cause == POD_GONE and after.spec.pod_ref:
+            # Only that very pod could bring it back.
+            removed = removed or after.spec.pod_ref.uid is not None
         if after.up_time is None and after.ready:
             after = after._replace(up_time=self.clock.wall())
         self._record(lease, after, removed=removed)
@@ -339,6 +338,17 @@ class Registry(Roll):
 
 def _is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
     return spec.revision is not None and spec.revision < (instance.revision or 0)
+
+
+def _succeeds(new: InstanceSpec, old: InstanceSpec) -> bool:
+    """Of two records from one pod."""
+    if old.lifecycle is not Lifecycle.EPHEMERAL:
+        return False
+    return old.stands_for_its_pod or (old.main_port == new.main_port and _role(old) == _role(new))
+
+
+def _role(spec: InstanceSpec) -> tuple[object, ...]:
+    return service_key(spec.service), spec.eureka is None, ":" in (spec.address or "")
 
 
 def _of_another_pod(spec: InstanceSpec, instance: Instance) -> bool:

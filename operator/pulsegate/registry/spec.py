@@ -194,6 +194,11 @@ class InstanceSpec(Model):
         return self.ports[0].port if self.ports else None
 
     @property
+    def stands_for_its_pod(self) -> bool:
+        """A bare heartbeat made it, for a pod that had yet to register anything."""
+        return bool(self.pod_ref and self.instance_id and self.instance_id == self.pod_ref.uid)
+
+    @property
     def size(self) -> int:
         return len(self.__pydantic_serializer__.to_json(self, exclude_defaults=True))
 

@@ -14,6 +14,7 @@ from pulsegate.protocols.eureka import encode
 from pulsegate.protocols.eureka.encode import Format
 from pulsegate.protocols.eureka.status import status_of
 from pulsegate.registry.instance import ALIVE, Change, Instance
+from pulsegate.registry.limits import ROOM_PER_INSTANCE
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.sharing import Scope
 from pulsegate.registry.table import discard
@@ -24,6 +25,7 @@ T = TypeVar("T")
 DELTA_WINDOW = 180.0
 # A change drops what it outdates at once. This only keeps lastRenewalTimestamp from lagging far.
 CACHE_LIFETIME = 30.0
+MOST_DELETIONS = 20_000
 
 _EVERYTHING, _DELTA = "everything", "delta"
 
@@ -181,7 +183,7 @@ class Catalog:
             modified = old and old.instance.spec.override != instance.spec.override
             new = latest = Entry(instance, "MODIFIED" if modified else "ADDED", now)
         elif old:
-            new, latest = None, Entry(old.instance, "DELETED", now)
+            new, latest = None, Entry(_slim(old.instance), "DELETED", now)
         else:
             return
 
@@ -216,6 +218,22 @@ class Catalog:
         oldest = self._clock.now() - DELTA_WINDOW
         while self._recent and next(iter(self._recent.values()))[0] < oldest:
             self._recent.popitem(last=False)
+        if len(self._recent) > self._statuses.total() + MOST_DELETIONS:
+            # As after a restart: everyone is added, so a client that missed a deletion notices.
+            now = self._clock.now()
+            self._recent = OrderedDict(
+                ((service, instance_id), (now, entry))
+                for service, app in self._apps.items()
+                for instance_id, entry in app.items()
+            )
+
+
+def _slim(instance: Instance) -> Instance:
+    """No limit counts what has been deleted, so little of it is kept."""
+    if instance.spec.size <= ROOM_PER_INSTANCE and not instance.spec.override:
+        return instance
+    bare: dict[str, object] = {"metadata": {}, "eureka": None, "override": None}
+    return instance._replace(spec=instance.spec.model_copy(update=bare))
 
 
 def _looks_the_same(new: Instance, old: Instance) -> bool:

@@ -72,7 +72,9 @@ class NativeApi:
             if taken and not (caller.owns(taken) or caller.may_replace(taken)):
                 name = f"{name[:240].rstrip('-.')}-{pod.uid[:8]}"
             spec = InstanceSpec(
-                service=pod.service or resident.key.name, lifecycle=Lifecycle.EPHEMERAL
+                service=pod.service or resident.key.name,
+                instance_id=pod.uid,
+                lifecycle=Lifecycle.EPHEMERAL,
             )
             beaten = [await self._gateway.register(caller, Key(namespace, name), spec)]
         return _renewal(min(instance.terms.interval for instance in beaten if instance))
