@@ -67,6 +67,52 @@ spec:
                 type: object
                 description: 'When many instances fall silent at once, the network is the likelier fault:
                   keep them.'
+              nacosServices:
+                additionalProperties:
+                  properties:
+                    protectThreshold:
+                      description: With this share healthy or less, Nacos's clients are told that all
+                        instances are.
+                      maximum: 1
+                      minimum: 0
+                      type: number
+                    metadata:
+                      additionalProperties:
+                        maxLength: 131072
+                        type: string
+                      description: Free-form text about the service.
+                      maxProperties: 256
+                      type: object
+                    probes:
+                      additionalProperties:
+                        properties:
+                          type:
+                            enum:
+                            - TCP
+                            - HTTP
+                            - None
+                            type: string
+                            description: TCP, the default, passes if a connection opens. HTTP passes on
+                              the status 200.
+                          port:
+                            maximum: 65535
+                            minimum: 1
+                            type: integer
+                            description: 'Default: the main port.'
+                          path:
+                            description: 'For HTTP. Default: /.'
+                            maxLength: 1024
+                            pattern: ^/[!-~]*$
+                            type: string
+                        type: object
+                      description: By cluster, how the persistent instances that register there are probed.
+                      maxProperties: 64
+                      type: object
+                  type: object
+                description: Settings of Nacos services, by `namespace/group/service` with the service
+                  in lower case. Nacos's routes for services write them, and nothing else of this spec.
+                maxProperties: 1000
+                type: object
             type: object
             description: The policy. Whatever is left out has its default.
           status:

@@ -16,16 +16,18 @@ from typing import Any
 import psutil
 
 
-def free_port() -> int:
-    """A port below the range that outgoing connections take theirs from."""
+def free_port(*offsets: int) -> int:
+    """A port below the range that outgoing connections take theirs from.
+
+    Those that lie `offsets` above it are free too.
+    """
     while True:
         port = 20_000 + secrets.randbelow(10_000)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+        with contextlib.suppress(OSError):
+            for offset in (0, *offsets):
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", port + offset))
+            return port
 
 
 async def until(check: Callable[[], object], timeout: float = 60) -> Any:

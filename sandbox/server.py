@@ -32,6 +32,9 @@ class Pulsegate(Process):
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         command = [sys.executable, "-m", module, "serve", *flags]
+        self.nacos_port = free_port(1000)
+        if any(flag.startswith("--nacos-port") for flag in flags):
+            command.append(f"--nacos-port={self.nacos_port}")
         super().__init__(
             [*command, "--host=127.0.0.1", f"--port={self.port}"],
             folder / f"pulsegate-{secrets.token_hex(4)}.log",

@@ -23,8 +23,12 @@ anonymous: false
 
 # Namespaces that see one another's instances, such as [[shop, pay]]. ["*"] is one flat registry.
 share: []
-# Addresses that may enter an EndpointSlice although they are no pod's, such as [10.20.0.0/16].
+# Addresses that may enter an EndpointSlice or be probed, though no pod's, such as [10.20.0.0/16].
 allowCidrs: []
+
+nacos:
+  # Serve Nacos's clients, on the ports 8848 and 9848.
+  enabled: true
 
 tls:
   # A Secret of the type kubernetes.io/tls. The port then speaks only TLS, and follows renewals.

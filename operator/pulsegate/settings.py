@@ -53,6 +53,8 @@ class Settings(Flags):
     """The address to listen on: all of them by default, and loopback with --standalone."""
     port: Annotated[int, Field(ge=1, le=65535), NotAServiceLink] = 8761
     """The port to listen on."""
+    nacos_port: Annotated[int, Field(ge=1, le=64535)] | None = None
+    """Serve Nacos's clients: HTTP on this port, usually 8848, and gRPC on it plus 1000."""
     namespace: Namespaces = []
     """A namespace to serve; repeat it for several. With none, all are served."""
     credential_namespace: Namespaces = []
@@ -64,7 +66,7 @@ class Settings(Flags):
     share: Annotated[list[list[str]], NoDecode, BeforeValidator(_groups)] = []
     """Namespaces that see one another's instances, as a,b; repeatable. '*' is one flat registry."""
     allow_cidr: Several[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
-    """Addresses that may enter an EndpointSlice although they are no pod's; repeatable."""
+    """Addresses that may enter an EndpointSlice or be probed, though no pod's; repeatable."""
     tls_dir: Path | None = None
     """A folder with tls.crt and tls.key. The port then speaks only TLS, and follows renewals."""
     max_instances: int = Field(MOST_PER_NAMESPACE, ge=1)

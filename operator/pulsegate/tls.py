@@ -4,6 +4,9 @@ import asyncio
 import logging
 import ssl
 from pathlib import Path
+from typing import Any, cast
+
+import grpc
 
 from pulsegate.errors import Fatal
 
@@ -34,6 +37,22 @@ class Certificate:
                 if complaint != str(error):
                     log.warning("keeping the old certificate, as the new is unusable: %s", error)
                 complaint = str(error)
+
+    def for_grpc(self) -> grpc.ServerCredentials:
+        served = self._loaded
+
+        def configuration() -> grpc.ServerCertificateConfiguration:
+            return grpc.ssl_server_certificate_configuration([(served[1], served[0])])
+
+        def if_renewed() -> grpc.ServerCertificateConfiguration | None:
+            nonlocal served
+            if served is self._loaded:
+                return None
+            served = self._loaded
+            return configuration()
+
+        # None means no change, which its type stubs do not know.
+        return grpc.dynamic_ssl_server_credentials(configuration(), cast(Any, if_renewed))
 
     def _load(self) -> bool:
         contents = [file.read_bytes() for file in self._files]

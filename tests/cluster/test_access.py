@@ -5,12 +5,12 @@ import time
 
 import pytest
 
+from pulsegate.front import Front
 from pulsegate.gateway.store import Store
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.registry import Registry
 from pulsegate.replicas.messages import Peer
 from pulsegate.replicas.replica import Replica
-from pulsegate.server import Front
 from pulsegate.settings import Settings
 from sandbox.eureka import record
 from sandbox.fleet import Fleet, session_from

@@ -37,7 +37,7 @@ async def render(cluster, *flags):
 )
 async def test_it_grants_exactly_what_the_operator_needs(cluster, monkeypatch, flags, settings):
     monkeypatch.setattr(Settings, "own_namespace", "home")
-    needed = {str(right) for right in rights(Settings(**settings))}
+    needed = {str(right) for right in rights(Settings(nacos_port=8848, **settings))}
     granted = {
         f"{verb} {resource} " + (f"in {where}" if where else "cluster-wide")
         for role in await render(cluster, "--set=rbac.aggregate=false", *flags)

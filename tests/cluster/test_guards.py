@@ -168,7 +168,7 @@ async def test_the_chart_keeps_meshes_away_and_can_fence_its_pods(ns):
     pod = deployment["spec"]["template"]["metadata"]
     assert pod["labels"]["sidecar.istio.io/inject"] == "false"
     assert pod["annotations"]["linkerd.io/inject"] == "disabled"
-    assert [port["appProtocol"] for port in service["spec"]["ports"]] == ["tcp"]
+    assert [port["appProtocol"] for port in service["spec"]["ports"]] == ["tcp"] * 3
     replicas, served, more = policy["spec"]["ingress"][0]["from"]
     assert (replicas, more) == ({"podSelector": deployment["spec"]["selector"]}, vms)
     assert served["namespaceSelector"]["matchExpressions"][0]["values"] == [ns.name]

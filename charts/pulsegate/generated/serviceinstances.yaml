@@ -271,6 +271,54 @@ spec:
                 type: object
                 description: The rest of what an Eureka client sent, to be given back to other Eureka
                   clients.
+              nacos:
+                properties:
+                  namespace:
+                    description: 'A Nacos namespace id. Default: public.'
+                    maxLength: 128
+                    pattern: ^[-_:.A-Za-z0-9]+$
+                    type: string
+                  group:
+                    description: Only Nacos's clients see an instance that is not in public and DEFAULT_GROUP,
+                      the default.
+                    maxLength: 128
+                    pattern: ^[-_:.A-Za-z0-9]+$
+                    type: string
+                  cluster:
+                    description: 'A label that callers can filter by. Default: DEFAULT.'
+                    maxLength: 128
+                    pattern: ^[-_:.A-Za-z0-9]+$
+                    type: string
+                  connection:
+                    maxLength: 128
+                    type: string
+                    description: The gRPC connection that stands for its heartbeat.
+                type: object
+                description: Where Nacos's clients find it.
+              probe:
+                properties:
+                  type:
+                    enum:
+                    - TCP
+                    - HTTP
+                    - None
+                    type: string
+                    description: TCP, the default, passes if a connection opens. HTTP passes on the status
+                      200.
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: 'Default: the main port.'
+                  path:
+                    description: 'For HTTP. Default: /.'
+                    maxLength: 1024
+                    pattern: ^/[!-~]*$
+                    type: string
+                type: object
+                description: Has pulsegate connect to it every interval. For a Declared instance, a pass
+                  is a heartbeat. A Persistent one is Unhealthy after three failures in a row, unless
+                  it has a pod to follow.
               override:
                 properties:
                   outOfService:
@@ -384,7 +432,8 @@ spec:
                   properties:
                     type:
                       description: 'Ready: the instance is handed to callers. Published: present only
-                        as False, when a Service that asks for the instance cannot have it.'
+                        as False, when a Service that asks for the instance cannot have it. Probed: the
+                        same, when its probe cannot be made.'
                       type: string
                     status:
                       description: Whether it holds.

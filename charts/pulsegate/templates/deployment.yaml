@@ -54,6 +54,9 @@ spec:
             {{- range .Values.allowCidrs }}
             - {{ printf "--allow-cidr=%s" . | quote }}
             {{- end }}
+            {{- if .Values.nacos.enabled }}
+            - --nacos-port=8848
+            {{- end }}
             - --max-instances={{ int64 .Values.limits.instances }}
             - --max-watches={{ int64 .Values.limits.watches }}
             {{- if .Values.tls.secretName }}
@@ -71,6 +74,10 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8761}
+            {{- if .Values.nacos.enabled }}
+            - {name: nacos, containerPort: 8848}
+            - {name: nacos-grpc, containerPort: 9848}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ include "pulsegate.scheme" . | upper }}}
             periodSeconds: 1

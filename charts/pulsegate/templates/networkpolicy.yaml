@@ -10,7 +10,7 @@ spec:
     matchLabels: {{- include "pulsegate.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}{{ if .Values.nacos.enabled }}, {port: nacos}, {port: nacos-grpc}{{ end }}]
       from:
         - podSelector:
             matchLabels: {{- include "pulsegate.selector" . | nindent 14 }}

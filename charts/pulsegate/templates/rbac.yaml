@@ -4,7 +4,7 @@
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [pulsegate.dev]
   resources: [serviceregistries]
-  verbs: [get, list, watch, create]
+  verbs: [get, list, watch, create{{ if .Values.nacos.enabled }}, patch{{ end }}]
 - apiGroups: [pulsegate.dev]
   resources: [serviceinstances/status, serviceregistries/status]
   verbs: [patch]

@@ -16,3 +16,7 @@ spec:
       targetPort: http
       # Else a caller's mesh proxy speaks HTTP to us itself, and pools its connections.
       appProtocol: tcp
+    {{- if .Values.nacos.enabled }}
+    - {name: nacos, port: 8848, targetPort: nacos, appProtocol: tcp}
+    - {name: nacos-grpc, port: 9848, targetPort: nacos-grpc, appProtocol: tcp}
+    {{- end }}

@@ -13,6 +13,7 @@ from async_lru import alru_cache
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unauthenticated, Unavailable
+from pulsegate.gateway import sessions
 from pulsegate.gateway.lockout import Lockout
 from pulsegate.registry.instance import Key
 from pulsegate.registry.spec import PodRef
@@ -40,7 +41,12 @@ def login_digest(username: bytes, password: bytes) -> bytes:
 
 
 class Credentials:
-    def __init__(self, review: TokenReview) -> None:
+    def __init__(
+        self, review: TokenReview, secret: Callable[[], bytes | None], seconds: Callable[[], int]
+    ) -> None:
+        self._secret = secret
+        self._seconds = seconds
+        self._of_session = lru_cache(maxsize=65_536)(self._check_session)
         self._review = review
         # Callers with the same new token share one review, and a bad token is not asked twice.
         self._first_review = alru_cache(maxsize=4096, ttl=10)(self._review_once)
@@ -58,6 +64,7 @@ class Credentials:
             self._secrets.pop(key, None)
         self._logins = {}
         self._of_login.cache_clear()
+        self._of_session.cache_clear()
         for secret, login in self._secrets.items():
             self._logins.setdefault(login, set()).add(secret.namespace)
 
@@ -66,6 +73,12 @@ class Credentials:
         scheme = scheme.lower()
         if scheme == "bearer" and (known := self._tokens.get(value)):
             return known
+        if scheme == "session":
+            # It cannot be guessed, and costs the API server nothing.
+            grant = self._of_session(value[:100])
+            if grant is None or sessions.has_expired(value, self._seconds()):
+                raise Unauthenticated("the access token has expired, or its login is not good")
+            return grant
         if (peer, hash(value)) in self._lockout.proven and scheme == "basic":
             return self._of_login(value)
         self._lockout.check(peer)
@@ -80,6 +93,16 @@ class Credentials:
             raise
         self._lockout.succeeded(peer, value)
         return grant
+
+    def still_stands(self, authorization: str) -> bool:
+        scheme, _, value = authorization.partition(" ")
+        with contextlib.suppress(Unauthenticated):
+            return bool(self._of_session(value) if scheme == "Session" else self._of_login(value))
+        return False
+
+    def _check_session(self, token: str) -> Grant | None:
+        login = sessions.login_of(self._secret() or b"", token, self._logins)
+        return Grant(self._logins[login]) if login else None
 
     async def recheck_tokens(self) -> None:
         """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.

@@ -1,12 +1,15 @@
 """Who asks, and in which namespace."""
 
+import base64
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 
 from aiohttp import web
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
+from pulsegate.gateway import sessions
+from pulsegate.gateway.credentials import login_digest
 from pulsegate.gateway.store import Store
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.fields import DNS_LABEL
@@ -22,6 +25,8 @@ _NAMESPACE = re.compile(DNS_LABEL)
 
 
 class Door:
+    FORWARDING = frozenset({"x-forwarded-for", "forwarded", "x-real-ip"})
+
     def __init__(self, store: Store, served: Collection[str], default: str) -> None:
         # At shutdown, it is first unready and then refuses.
         self.leaving = self.shut = False
@@ -35,19 +40,28 @@ class Door:
         """Why this replica is not ready, if it is not."""
         return SHUTTING_DOWN if self.leaving else self._store.problem
 
-    async def admit(self, request: web.BaseRequest, namespace: str | None) -> Caller:
+    def admit(
+        self, request: web.BaseRequest, namespace: str | None, authorization: str | None = None
+    ) -> Awaitable[Caller]:
+        headers = request.headers
+        forwarded = "X-Forwarded-For" in headers or "Forwarded" in headers or "X-Real-IP" in headers
+        authorization = authorization or headers.get("Authorization")
+        return self.admit_from(request.remote, forwarded, authorization, namespace)
+
+    async def admit_from(
+        self, peer: str | None, forwarded: bool, authorization: str | None, namespace: str | None
+    ) -> Caller:
         """A request's namespace is its URL's, else its credential's, else its pod's."""
         if closed := SHUTTING_DOWN if self.shut else self._store.closed:
             raise Unavailable(closed)
-        headers, credentials, peer = request.headers, self._store.credentials, request.remote
-        forwarded = "X-Forwarded-For" in headers or "Forwarded" in headers or "X-Real-IP" in headers
+        credentials = self._store.credentials
         source = None if forwarded else peer
         if credentials is None:
             resident = None if namespace else self._registry.pods.last_at(source)
             caller = Caller(
                 namespace or (resident.key.namespace if resident else self._default), source
             )
-        elif authorization := headers.get("Authorization"):
+        elif authorization:
             allowed, pod = await credentials.grant(authorization, peer)
             caller = Caller(_choose(namespace, allowed, "credential is good for"), source, pod)
         else:
@@ -60,6 +74,23 @@ class Door:
             if self._served:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
         return caller
+
+    async def log_in(self, username: str, password: str, peer: str | None) -> str:
+        """If nobody is asked for credentials, any will do."""
+        if closed := self._store.closed:
+            raise Unavailable(closed)
+        login = f"{username}:{password}".encode(errors="replace")
+        if credentials := self._store.credentials:
+            await credentials.grant(f"Basic {base64.b64encode(login).decode()}", peer)
+        digest = login_digest(*login.split(b":", 1))
+        return sessions.token_for(self._store.peer_secret or b"", digest, self._store.seconds())
+
+    def why_to_hang_up(self, authorization: str | None) -> str | None:
+        """For a connection that was let in once. It may outlast its token, but not its login."""
+        credentials = self._store.credentials
+        if credentials and authorization and not credentials.still_stands(authorization):
+            return "its login is no longer good"
+        return self._store.closed
 
     async def _unknown_pod(self, source: str | None) -> Resident:
         pods = self._registry.pods

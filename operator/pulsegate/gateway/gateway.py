@@ -11,6 +11,7 @@ from pulsegate.gateway.store import Store
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.fields import DNS_NAME
 from pulsegate.registry.instance import ALIVE, Instance, Key
+from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import Resident
 from pulsegate.registry.sharing import Sharing
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, Override, State
@@ -27,6 +28,7 @@ class Gateway:
         self.registry = store.replica.registry
         self.admit = door.admit
         self.sharing = sharing
+        self.now = store.replica.ledger.now
         self.hints = Hints(store.replica, sharing)
         self._replica = store.replica
         self._store = store
@@ -92,6 +94,15 @@ class Gateway:
         caller.check_may_change(instance)
         await (self._durably if instance and instance.persistent else self._unrepeated)(command)
         return instance is not None
+
+    def disconnect(self, key: Key, connection: str) -> None:
+        self._replica.submit(Command(Verb.DISCONNECT, key, connection=connection), lambda _: None)
+
+    async def set_nacos_service(
+        self, caller: Caller, path: str, settings: NacosService | None
+    ) -> None:
+        caller.check_may_administer()
+        await self._store.set_nacos_service(caller.namespace, path, settings)
 
     async def report(self, caller: Caller, instance: Instance, state: State) -> None:
         caller.check_may_change(instance)

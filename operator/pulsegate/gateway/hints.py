@@ -61,9 +61,10 @@ class Hints:
         self._looked[namespace, service] = True
         scope, having = self._sharing.scope(namespace), self._registry.namespaces_with(service)
         if having and not any(map(scope.holds, having)):
+            name = service.partition("\n")[0]
             cause = Cause(
                 "NotShared",
-                f"A client in the namespace {namespace} looked for {service!r} and found nothing, "
+                f"A client in the namespace {namespace} looked for {name!r} and found nothing, "
                 f"since it is in {having[0]}. To let it, add {namespace},{having[0]} to share",
             )
             self._tell((namespace, service), Key(having[0], ""), cause)

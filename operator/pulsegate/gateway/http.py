@@ -49,7 +49,8 @@ class Router:
     def server(self) -> web.Server:
         log = logging.getLogger(__name__)
         log.addFilter(_is_our_fault)
-        return web.Server(self.handle, access_log=None, logger=log)
+        # Some of Nacos's clients put all their metadata into the URL.
+        return web.Server(self.handle, access_log=None, logger=log, max_line_size=64 * 1024)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path

@@ -4,6 +4,9 @@ import asyncio
 
 from pulsegate.gateway.credentials import Credentials
 from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.limits import with_service
+from pulsegate.registry.nacos_spec import NacosService
+from pulsegate.replicas.ledger import MICROSECONDS
 from pulsegate.replicas.replica import Replica
 
 
@@ -32,6 +35,10 @@ class Store:
         """Whether silence can be held against anyone just now."""
         return True
 
+    def seconds(self) -> int:
+        """On the clock that replicas share, which no jump of a wall clock moves."""
+        return self.replica.ledger.now() // MICROSECONDS
+
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Leave in `tasks` whatever fills the registry and keeps the two in step."""
         self.replica.lead(1)
@@ -51,6 +58,14 @@ class Store:
 
     async def flush(self, key: Key, timeout: float) -> None:
         """Return once the instance is stored as it now is, or raise Unavailable."""
+
+    async def set_nacos_service(
+        self, namespace: str, path: str, settings: NacosService | None
+    ) -> None:
+        registry = self.replica.registry
+        registry.set_nacos_services(
+            namespace, with_service(registry.nacos_services(namespace), path, settings)
+        )
 
     def resign(self) -> None:
         """From now on, leave the leading to any replica that stays."""

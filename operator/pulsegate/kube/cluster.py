@@ -20,6 +20,7 @@ from pulsegate.kube.services import Services
 from pulsegate.kube.watches import Watches
 from pulsegate.kube.writer import Writer
 from pulsegate.registry.instance import Cause, Instance, Key
+from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.publishing import Publisher
 from pulsegate.replicas.election import Election
 from pulsegate.replicas.replica import Replica
@@ -53,10 +54,13 @@ class Cluster(Store):
         publisher = Publisher(registry.pods, settings.allow_cidr)
         self._services = Services(api, registry, publisher, self._writer, events)
         self._services.on_verdict = self._instances.writes.mark
-        self._instances.writes.objection = self._services.objection
+        self._instances.writes.objections = {
+            "Published": self._services.objection,
+            "Probed": publisher.why_not_probed,
+        }
         self._pods.on_address = self._services.reconsider
         replica.ledger.warn = self._warn
-        self._sources = None if settings.anonymous else CredentialSources(api)
+        self._sources = None if settings.anonymous else CredentialSources(api, self)
         self.credentials = self._sources.credentials if self._sources else None
         if settings.peer_secret:
             self.peer_secret = settings.peer_secret.get_secret_value().strip().encode()
@@ -119,6 +123,12 @@ class Cluster(Store):
 
     async def flush(self, key: Key, timeout: float) -> None:
         await self._instances.writes.flush(key, timeout)
+
+    async def set_nacos_service(
+        self, namespace: str, path: str, settings: NacosService | None
+    ) -> None:
+        self.check_writable()
+        await self._registries.set_nacos_service(namespace, path, settings)
 
     def resign(self) -> None:
         self._election.leave()

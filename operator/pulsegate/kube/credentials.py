@@ -9,6 +9,7 @@ from aiolimiter import AsyncLimiter
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
 from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, Grant, login_digest
+from pulsegate.gateway.store import Store
 from pulsegate.kube.api import SECRETS, TOKEN_REVIEWS, Api, ApiError, Json
 from pulsegate.kube.cache import Cache, key_of
 from pulsegate.registry.spec import PodRef
@@ -22,8 +23,8 @@ MOST_REVIEWS_IN_FLIGHT = 16
 
 
 class CredentialSources:
-    def __init__(self, api: Api) -> None:
-        self.credentials = Credentials(self._review)
+    def __init__(self, api: Api, store: Store) -> None:
+        self.credentials = Credentials(self._review, lambda: store.peer_secret, store.seconds)
         self.cache = Cache(api, SECRETS, _read_secret, selector=f"{CREDENTIAL_LABEL}=true")
         self.cache.subscribe(lambda key, _, digest: self.credentials.set_secret(key, digest))
         self._api = api

@@ -29,8 +29,8 @@ class InstanceWrites:
         self._refreshing: set[Key] = set()
         # Where an earlier leader's word and our watch differ. Either may be behind.
         self.disputed: set[Key] = set()
-        # Says why an instance is left out of a Service that asks for it.
-        self.objection: Callable[[Instance], Cause | None] = lambda instance: None
+        # By the type of a condition that shows only when it is False, what says why it is.
+        self.objections: dict[str, Callable[[Instance], Cause | None]] = {}
         self._cache = cache
         self._ledger = ledger
         self._registry = ledger.registry
@@ -145,7 +145,8 @@ class InstanceWrites:
             parts = {"/spec": self._sending(instance)} | stamping(stored.value, stamp)
             return partial(self._cache.put, key, stored, parts)
         else:
-            wanted = status.showing(instance, generation, self.objection(instance))
+            objections = {kind: ask(instance) for kind, ask in self.objections.items()}
+            wanted = status.showing(instance, generation, objections)
             if refreshing or wanted != status:
                 self._registry.renewed.pop(key, None)
                 wanted = wanted.renewed_at(self._registry.renewal_time(key))

@@ -43,6 +43,8 @@ def rights(settings: Settings, *, running: bool = False) -> Iterator[Right]:
             yield Right("patch", kind, namespace, "status")
         yield from (Right(verb, INSTANCES, namespace) for verb in ("create", "patch", "delete"))
         yield from (Right("create", kind, namespace) for kind in (REGISTRIES, EVENTS))
+        if settings.nacos_port and not running:
+            yield Right("patch", REGISTRIES, namespace)
         yield from (Right(verb, SERVICES, namespace) for verb in ("list", "watch"))
         for verb in ("get", "list", "watch", "create", "patch", "delete"):
             yield Right(verb, ENDPOINT_SLICES, namespace)

@@ -5,7 +5,7 @@ from functools import partial
 
 from async_lru import alru_cache
 
-from pulsegate.errors import NotFound
+from pulsegate.errors import Conflict, NotFound, Unavailable
 from pulsegate.kube.api import REGISTRIES, Api, ApiError
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.events import Events
@@ -13,6 +13,8 @@ from pulsegate.kube.objects import Object, read_object
 from pulsegate.kube.status import Mode, RegistryStatus
 from pulsegate.kube.writer import Priority, Write, Writer
 from pulsegate.registry.instance import Cause, Change, Key
+from pulsegate.registry.limits import with_service
+from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.spec import RegistrySpec
 
@@ -64,12 +66,44 @@ class Registries:
             if error.status == 404 or "is being terminated" in str(error):
                 raise NotFound(f"the namespace {namespace} cannot be served: {error}") from None
 
+    async def set_nacos_service(
+        self, namespace: str, path: str, settings: NacosService | None
+    ) -> None:
+        """Any replica may write this, as it is conditional. The others see it by their watch."""
+        key = Key(namespace, NAME)
+        for _ in range(5):
+            stored, services = self.cache.get(key), self._registry.nacos_services(namespace)
+            if services.get(path) == settings:
+                return
+            changed = with_service(services, path, settings)
+            value = {name: each.as_json() for name, each in changed.items()}
+            try:
+                if stored is None:
+                    await self.cache.create(key, {}, spec={"nacosServices": value})
+                elif isinstance(spec := stored.value.spec, Cause):
+                    raise Conflict(
+                        f"the ServiceRegistry {key} must be put right first. {spec.message}"
+                    )
+                else:
+                    await self.cache.put(
+                        key,
+                        stored,
+                        {
+                            "/spec": spec.model_dump(mode="json", exclude_unset=True)
+                            | {"nacosServices": value}
+                        },
+                    )
+            except ApiError as error:
+                raise Unavailable(f"the settings could not be stored: {error}") from None
+        raise Unavailable("the ServiceRegistry keeps changing: try again")
+
     def _on_object(self, key: Key, old: RegistryObject | None, new: RegistryObject | None) -> None:
         if key.name != NAME:
             return
         if new is None:
             self._namespaces.discard(key.namespace)
             self._registry.set_policy(key.namespace, None)
+            self._registry.set_nacos_services(key.namespace, {})
         elif old is None or old.spec != new.spec:
             self._namespaces.add(key.namespace)
             if isinstance(new.spec, Cause):
@@ -77,6 +111,7 @@ class Registries:
                 self._events.warn(self.cache, key, new.spec)
             else:
                 self._registry.set_policy(key.namespace, new.spec.self_preservation)
+                self._registry.set_nacos_services(key.namespace, new.spec.nacos_services)
             self._writer.mark(self._plan, key, Priority.TRANSITION)
 
     def _on_change(self, change: Change) -> None:

@@ -53,7 +53,7 @@ class Services:
     def reconsider(self, address: str) -> None:
         """A pod has taken this address, or given it up."""
         for instance in self._registry.at_address(address):
-            if outlets := self._outlets_of(instance):
+            if (outlets := self._outlets_of(instance)) or instance.probed:
                 self._place(instance, outlets, listed=instance.ready)
                 self.on_verdict(instance.key)
 

@@ -13,6 +13,7 @@ from pulsegate.registry.instance import (
     NEEDS_NO_BEAT,
     NEVER_HEARD,
     PRESERVED,
+    PROBE_FAILED,
     RENEWING,
     Cause,
     Instance,
@@ -41,7 +42,7 @@ class Status(Model):
 class Condition(Status):
     type: str
     """Ready: the instance is handed to callers. Published: present only as False, when a Service
-    that asks for the instance cannot have it."""
+    that asks for the instance cannot have it. Probed: the same, when its probe cannot be made."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -117,13 +118,17 @@ class InstanceStatus(Status):
     def _condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)
 
-    def showing(self, instance: Instance, generation: int, objection: Cause | None) -> Self:
+    def showing(
+        self, instance: Instance, generation: int, objections: dict[str, Cause | None]
+    ) -> Self:
         """This status, brought up to date in all but `lastRenewalTime`."""
         interval, timeout, evict_after = instance.terms
-        others = [each for each in self.conditions if each.type not in ("Ready", "Published")]
-        if objection:
-            previous = self._condition("Published")
-            others.append(Condition.of("Published", Readiness(False, objection), previous))
+        others = [c for c in self.conditions if c.type != "Ready" and c.type not in objections]
+        others += [
+            Condition.of(kind, Readiness(False, cause), self._condition(kind))
+            for kind, cause in objections.items()
+            if cause
+        ]
         return type(self)(
             phase=instance.phase,
             address=instance.address,
@@ -164,6 +169,8 @@ class InstanceStatus(Status):
         cause = _USUAL_CAUSE[phase]
         if phase is Phase.HEALTHY and spec.lifecycle is Lifecycle.PERSISTENT:
             cause = NEEDS_NO_BEAT
+        elif phase is Phase.UNHEALTHY and spec.lifecycle is Lifecycle.PERSISTENT:
+            cause = PROBE_FAILED
         elif self.ready and (phase is Phase.EVICTED or self.ready.reason == cause.reason):
             cause = Cause(self.ready.reason, self.ready.message)
         pod_uid = self.pod_uid if self.phase or declared else spec.pod_ref and spec.pod_ref.uid

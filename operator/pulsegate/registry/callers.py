@@ -64,6 +64,10 @@ class Caller(NamedTuple):
                 f"{instance.key} is not this pod's. With no credential, a pod changes only its own"
             )
 
+    def check_may_administer(self) -> None:
+        if self.confined_to:
+            raise Forbidden("a service's settings are changed only with a credential")
+
     def _pod_meant(self, spec: InstanceSpec, pods: PodBook) -> Resident | None:
         own = self.pod(pods)
         if spec.address:

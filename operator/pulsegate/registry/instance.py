@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+from pulsegate.registry.nacos_spec import OPEN_PARTITION, ProbeKind
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, Override, State, Terms
 
 
@@ -39,6 +40,8 @@ NEEDS_NO_BEAT = Cause("Persistent", "A persistent instance needs no heartbeat")
 EXPIRED = Cause("LeaseExpired", "No heartbeat arrived within the lease's timeout")
 PRESERVED = Cause("Preserved", "It is silent, but self-preservation keeps it")
 LAPSED = Cause("Evicted", "No heartbeat arrived within the lease's evictAfterSeconds")
+DISCONNECTED = Cause(LAPSED.reason, "Its client closed its connection")
+PROBE_FAILED = Cause("ProbeFailed", "Its last three probes failed")
 DEREGISTERED = Cause("Deregistered", "The instance has deregistered")
 DELETED = Cause("Deleted", "Its ServiceInstance was deleted")
 REPLACED = Cause("Replaced", "A newer registration took its place")
@@ -127,7 +130,7 @@ class Instance(NamedTuple):
 
     @property
     def service(self) -> str:
-        return service_key(self.spec.service)
+        return service_of(self.spec)
 
     @property
     def id(self) -> str:
@@ -172,6 +175,13 @@ class Instance(NamedTuple):
         return self.spec.lifecycle is Lifecycle.PERSISTENT
 
     @property
+    def probed(self) -> bool:
+        probe = self.spec.probe
+        if probe is None or probe.type is ProbeKind.NONE:
+            return False
+        return self.declared or (self.persistent and not self.spec.pod_ref)
+
+    @property
     def pod_key(self) -> Key | None:
         return Key(self.key.namespace, self.spec.pod_ref.name) if self.spec.pod_ref else None
 
@@ -199,9 +209,17 @@ class Change(NamedTuple):
         return (before.obstacle or before.cause) != (after.obstacle or after.cause)
 
 
-def service_key(service: str) -> str:
+def service_key(service: str, *partition: str) -> str:
+    """A Nacos namespace and group set it apart. They go in hex, as their letter case counts."""
     # Through upper case, which is how Eureka spells every service.
-    return service.upper().casefold()
+    key = service.upper().casefold()
+    if partition and partition != OPEN_PARTITION:
+        return f"{key}\n{'/'.join(partition).encode().hex()}"
+    return key
+
+
+def service_of(spec: InstanceSpec) -> str:
+    return service_key(spec.service, *spec.partition) if spec.nacos else service_key(spec.service)
 
 
 def names_only_its_pod(host_name: str, pod_name: str) -> bool:

@@ -5,8 +5,9 @@ from pydantic import TypeAdapter, ValidationError
 from pulsegate.errors import Forbidden, Invalid, TooLarge
 from pulsegate.registry.fields import Metadata
 from pulsegate.registry.instance import Key
+from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.problems import explain
-from pulsegate.registry.spec import InstanceSpec
+from pulsegate.registry.spec import InstanceSpec, RegistrySpec
 from pulsegate.registry.table import Table
 
 # The API server may escape each byte into six, and etcd stores 1.5 MiB at most.
@@ -33,6 +34,21 @@ def check_room(table: Table, key: Key, spec: InstanceSpec, most: int) -> None:
     of_pod = table.by_pod[Key(namespace, spec.pod_ref.name)] if spec.pod_ref else ()
     if len(of_pod) >= MOST_PER_POD and lease not in of_pod:
         raise Forbidden(f"its pod is at the limit of {MOST_PER_POD:,} instances")
+
+
+def with_service(
+    services: dict[str, NacosService], path: str, settings: NacosService | None
+) -> dict[str, NacosService]:
+    changed = {name: each for name, each in (services | {path: settings}).items() if each}
+    try:
+        size = len(RegistrySpec(nacos_services=changed).model_dump_json(exclude_defaults=True))
+    except ValidationError as error:
+        raise Invalid(explain(error)) from None
+    if size > LARGEST_RECORD:
+        raise TooLarge(
+            f"the namespace's services would be larger than {LARGEST_RECORD // 1024} KiB"
+        )
+    return changed
 
 
 def with_metadata(spec: InstanceSpec, added: dict[str, str]) -> InstanceSpec:

@@ -82,9 +82,8 @@ class Publisher:
         if ip.is_loopback or ip.is_link_local or ip.is_unspecified or ip.is_multicast:
             return left_out("UnusableAddress", f"Kubernetes routes nothing to {address}")
         own = (reference.name, pod.uid) if reference and pod and address in pod.ips else None
-        if not (own or self._may_publish(instance.key.namespace, address)):
-            why = f"{address} is no pod's of this namespace, and allowCidrs does not let it in"
-            return left_out("AddressNotAllowed", why)
+        if not (own or self._may_reach(instance.key.namespace, address)):
+            return left_out("AddressNotAllowed", _not_allowed(address))
         if (family := _family(address)) not in outlet.families:
             return left_out("WrongAddressFamily", f"its ipFamilies lack {family}")
         ports = tuple(
@@ -97,11 +96,26 @@ class Publisher:
         name = instance.key.name if _HOST_NAME.fullmatch(instance.key.name) else None
         return Placement(Shape(family, ports), Target(address, name, own))
 
-    def _may_publish(self, namespace: str, address: str) -> bool:
+    def why_not_probed(self, instance: Instance) -> Cause | None:
+        """A probe tells its author what answers on the network, so the same rule holds."""
+        address, probe = instance.address, instance.spec.probe
+        if not (probe and instance.probed):
+            return None
+        if not (address and (probe.port or instance.spec.main_port)):
+            return Cause("NoAddress", "It is not probed, as it has no IP address or no port")
+        if not self._may_reach(instance.key.namespace, address):
+            return Cause("AddressNotAllowed", f"It is not probed: {_not_allowed(address)}")
+        return None
+
+    def _may_reach(self, namespace: str, address: str) -> bool:
         if resident := self._pods.at(address):
             return resident.key.namespace == namespace
         ip = ip_address(address)
         return any(ip in network for network in self._allowed)
+
+
+def _not_allowed(address: str) -> str:
+    return f"{address} is no pod's of this namespace, and allowCidrs does not let it in"
 
 
 def _family(address: str) -> str:

@@ -1,5 +1,6 @@
 """The one mutator: commands go in, and numbered changes come out."""
 
+from collections.abc import Callable
 from math import inf
 
 from pulsegate.errors import Conflict
@@ -9,10 +10,12 @@ from pulsegate.registry.instance import (
     ALIVE,
     DELETED,
     DEREGISTERED,
+    DISCONNECTED,
     LAPSED,
     NEEDS_NO_BEAT,
     NEVER_HEARD,
     POD_GONE,
+    PROBE_FAILED,
     RENEWING,
     REPLACED,
     Cause,
@@ -20,10 +23,11 @@ from pulsegate.registry.instance import (
     Key,
     Phase,
     Pod,
-    service_key,
+    service_of,
 )
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.limits import MOST_PER_NAMESPACE, check_room, with_metadata
+from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import PodBook
 from pulsegate.registry.preservation import Jury
 from pulsegate.registry.roll import Roll
@@ -43,6 +47,8 @@ class Registry(Roll):
         self.pods = PodBook(clock.now)
         self._most = most_per_namespace
         self._policies: dict[str, SelfPreservation] = {}
+        self._nacos_services: dict[str, dict[str, NacosService]] = {}
+        self.on_nacos_services: Callable[[str], None] = lambda namespace: None
         self._beats_lost_at = -inf
 
     @property
@@ -143,6 +149,19 @@ class Registry(Roll):
             self._remove(lease, DEREGISTERED)
         return True
 
+    def disconnect(self, key: Key, connection: str) -> None:
+        """Unlike a deregistration, this keeps an override."""
+        lease = self._table.leases.get(key)
+        nacos = lease.instance.spec.nacos if lease else None
+        if lease and nacos and nacos.connection == connection:
+            self._commit(lease, self._evicted(lease.instance, DISCONNECTED))
+
+    def fail_probe(self, key: Key) -> None:
+        """Any other instance has a lease to run out."""
+        lease = self._table.leases.get(key)
+        if lease and lease.instance.persistent and lease.instance.phase is Phase.HEALTHY:
+            self._commit(lease, lease.instance._replace(phase=Phase.UNHEALTHY, cause=PROBE_FAILED))
+
     # What the cluster says.
 
     def declare(self, key: Key, spec: InstanceSpec) -> None:
@@ -184,6 +203,14 @@ class Registry(Roll):
             self._policies[namespace] = policy
         else:
             self._policies.pop(namespace, None)
+
+    def nacos_services(self, namespace: str) -> dict[str, NacosService]:
+        return self._nacos_services.get(namespace, {})
+
+    def set_nacos_services(self, namespace: str, services: dict[str, NacosService]) -> None:
+        if services != self.nacos_services(namespace):
+            self._nacos_services[namespace] = services
+            self.on_nacos_services(namespace)
 
     # What other replicas say.
 
@@ -348,7 +375,7 @@ def _succeeds(new: InstanceSpec, old: InstanceSpec) -> bool:
 
 
 def _role(spec: InstanceSpec) -> tuple[object, ...]:
-    return service_key(spec.service), spec.eureka is None, ":" in (spec.address or "")
+    return service_of(spec), spec.eureka is None, spec.nacos is None, ":" in (spec.address or "")
 
 
 def _of_another_pod(spec: InstanceSpec, instance: Instance) -> bool:

@@ -60,6 +60,10 @@ class Roll:
     def of_pod(self, key: Key) -> list[Instance]:
         return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]
 
+    def at_endpoint(self, namespace: str, service: str, host: str, port: int) -> list[Instance]:
+        leases = self._table.by_endpoint[namespace, service, host, port or None]
+        return [lease.instance for lease in leases]
+
     def at_address(self, address: str) -> list[Instance]:
         """Those that give it in their spec, rather than take it from their pod."""
         return [lease.instance for lease in self._table.by_address[address]]

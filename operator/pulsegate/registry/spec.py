@@ -26,6 +26,7 @@ from pulsegate.registry.fields import (
     Word,
     cel,
 )
+from pulsegate.registry.nacos_spec import OPEN_PARTITION, NacosService, NacosSpec, Probe
 
 DEFAULT_INTERVAL = 5.0
 SHORTEST_INTERVAL = 0.5
@@ -111,6 +112,18 @@ class LeaseSpec(Model):
     def terms(self) -> Terms:
         return _terms(self.interval_seconds, self.timeout_seconds, self.evict_after_seconds)
 
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def nearest(interval: float, timeout: float, evict_after: float | None = None) -> "LeaseSpec":
+        """For protocols whose own servers take any times."""
+        interval = min(max(interval, SHORTEST_INTERVAL), LONGEST_INTERVAL)
+        timeout = min(max(timeout, 2 * interval), LONGEST_LEASE)
+        if evict_after is not None:
+            evict_after = min(max(evict_after, timeout), LONGEST_LEASE)
+        return LeaseSpec(
+            interval_seconds=interval, timeout_seconds=timeout, evict_after_seconds=evict_after
+        )
+
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         terms = self.terms
@@ -180,6 +193,11 @@ class InstanceSpec(Model):
     with a lower revision renews the lease, but replaces nothing."""
     eureka: EurekaSpec | None = None
     """The rest of what an Eureka client sent, to be given back to other Eureka clients."""
+    nacos: NacosSpec | None = None
+    """Where Nacos's clients find it."""
+    probe: Probe | None = None
+    """Has pulsegate connect to it every interval. For a Declared instance, a pass is a heartbeat. A
+    Persistent one is Unhealthy after three failures in a row, unless it has a pod to follow."""
     override: Override | None = None
     """An administrator's word. No registration changes it."""
     lifecycle: Lifecycle = Field(
@@ -197,6 +215,10 @@ class InstanceSpec(Model):
     def stands_for_its_pod(self) -> bool:
         """A bare heartbeat made it, for a pod that had yet to register anything."""
         return bool(self.pod_ref and self.instance_id and self.instance_id == self.pod_ref.uid)
+
+    @property
+    def partition(self) -> tuple[str, str]:
+        return (self.nacos.namespace, self.nacos.group) if self.nacos else OPEN_PARTITION
 
     @property
     def size(self) -> int:
@@ -217,3 +239,8 @@ class SelfPreservation(Model):
 class RegistrySpec(Model):
     self_preservation: SelfPreservation = SelfPreservation()
     """When many instances fall silent at once, the network is the likelier fault: keep them."""
+    nacos_services: Annotated[dict[str, NacosService], Field(max_length=1000)] = Field(
+        default_factory=dict
+    )
+    """Settings of Nacos services, by `namespace/group/service` with the service in lower case.
+    Nacos's routes for services write them, and nothing else of this spec."""

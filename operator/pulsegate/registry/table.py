@@ -55,7 +55,7 @@ def _preserved_in(instance: Instance) -> str | None:
 
 
 # The fields of a spec that decide its groups.
-_indexed = attrgetter("service", "instance_id", "pod_ref", "address", "host_name", "ports")
+_indexed = attrgetter("service", "instance_id", "pod_ref", "address", "host_name", "ports", "nacos")
 
 
 class Table:

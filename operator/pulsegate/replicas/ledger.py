@@ -96,6 +96,9 @@ class Ledger:
         elif command.stamp <= latest:
             # Unless it is remembered, a follower that has run it would resubmit it for ever.
             self.note(key, max(known, command.stamp))
+        elif command.connection:
+            # It outdates nothing: its client may have registered through another connection.
+            registry.disconnect(key, command.connection)
         elif verb is Verb.ADD_METADATA:
             self._add_metadata(key, command.metadata or {}, command.stamp)
         else:

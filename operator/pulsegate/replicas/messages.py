@@ -26,6 +26,7 @@ class Term(NamedTuple):
 class Verb(StrEnum):
     REGISTER = "register"
     DEREGISTER = "deregister"
+    DISCONNECT = "disconnect"
     REPORT = "report"
     ADD_METADATA = "add-metadata"
     OVERRIDE = "override"
@@ -51,6 +52,7 @@ class Command:
     metadata: dict[str, str] | None = None
     override: Override | None = None
     cause: Cause | None = None
+    connection: str | None = None
     # When a replica took it from a client: see `Ledger`.
     stamp: int = 0
 

@@ -10,10 +10,11 @@ from pulsegate.gateway.http import Route, query_number, read_body
 from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
-from pulsegate.protocols.eureka.identity import object_name, spellings
+from pulsegate.protocols.eureka.identity import spellings
 from pulsegate.protocols.eureka.status import STATES
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Change, Instance, Key, service_key
+from pulsegate.registry.names import object_name
 from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import Override, State
 

@@ -15,6 +15,7 @@ from pulsegate.protocols.eureka.encode import Format
 from pulsegate.protocols.eureka.status import status_of
 from pulsegate.registry.instance import ALIVE, Change, Instance
 from pulsegate.registry.limits import ROOM_PER_INSTANCE
+from pulsegate.registry.nacos_spec import OPEN_PARTITION
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.sharing import Scope
 from pulsegate.registry.table import discard
@@ -65,7 +66,7 @@ class Catalog:
 
     def follow(self, change: Change) -> None:
         before, after = change.before, change.after
-        if before and (before.spec.service, before.id) != (after.spec.service, after.id):
+        if before and (before.service, before.id) != (after.service, after.id):
             self._update(before)
         self._update(after)
 
@@ -155,6 +156,8 @@ class Catalog:
     # Following the registry.
 
     def _update(self, changed: Instance) -> None:
+        if changed.spec.nacos and changed.spec.partition != OPEN_PARTITION:
+            return
         service, instance_id = changed.service, changed.id
         self._sources.setdefault(service, set()).add(changed.key.namespace)
         self._show(service, instance_id, self._holder(service, instance_id))

@@ -16,8 +16,6 @@ from pulsegate.registry.eureka_spec import JAVA_INT, EurekaSpec
 from pulsegate.registry.fields import canonical_ip
 from pulsegate.registry.problems import explain
 from pulsegate.registry.spec import (
-    LONGEST_INTERVAL,
-    LONGEST_LEASE,
     InstanceSpec,
     LeaseSpec,
     Lifecycle,
@@ -113,7 +111,7 @@ def _spec(document: Json, app: str) -> InstanceSpec:
                 eureka.secure_port if eureka.secure_port_enabled else None,
             ),
             "metadata": metadata,
-            "lease": _lease(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
+            "lease": LeaseSpec.nearest(eureka.renewal_interval_in_secs, eureka.duration_in_secs),
             "state": state,
             "revision": sent.get("lastDirtyTimestamp") or None,
             "eureka": eureka,
@@ -172,17 +170,10 @@ def _seconds(lease: Json, name: str) -> int | None:
     return seconds if seconds > 0 else None
 
 
-# A fleet has few different ports and leases, so its instances share them.
+# A fleet has few different ports, so its instances share them.
 
 
 @lru_cache(maxsize=1024)
 def _ports(plain: int | None, secure: int | None) -> tuple[Port, ...]:
     named = {"http": plain, "https": secure}
     return tuple(Port(name=name, port=port) for name, port in named.items() if port and port > 0)
-
-
-@lru_cache(maxsize=1024)
-def _lease(interval: float, duration: float) -> LeaseSpec:
-    interval = min(interval, LONGEST_INTERVAL)
-    timeout = min(max(duration, 2 * interval), LONGEST_LEASE)
-    return LeaseSpec(interval_seconds=interval, timeout_seconds=timeout)

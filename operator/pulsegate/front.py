@@ -1,0 +1,93 @@
+"""All that answers requests, and the ports that it listens on."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from pulsegate.errors import Fatal
+from pulsegate.gateway.door import SHUTTING_DOWN, Door
+from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.http import Router
+from pulsegate.gateway.store import Store
+from pulsegate.links import Links
+from pulsegate.operations import Operations
+from pulsegate.protocols.eureka.api import EurekaApi
+from pulsegate.protocols.nacos.api import NacosApi
+from pulsegate.protocols.nacos.naming import Naming
+from pulsegate.protocols.nacos.rpc import PORT_OFFSET, Rpc
+from pulsegate.protocols.native.api import NativeApi
+from pulsegate.registry.sharing import Sharing
+from pulsegate.settings import Settings
+from pulsegate.tls import Certificate
+
+log = logging.getLogger("pulsegate")
+
+
+class Front:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._settings = settings
+        self._door = door = Door(store, settings.namespace, settings.anonymous_namespace)
+        gateway = Gateway(store, door, Sharing(settings.share))
+        naming = Naming(gateway)
+        self._native = NativeApi(gateway, settings.max_watches)
+        self._servers: list[web.Server] = []
+        self.links = Links(store.replica, lambda: store.peer_secret)
+        self.rpc = Rpc(naming, door)
+        parts = (self._native, EurekaApi(gateway), Operations(gateway.registry, door), self.links)
+        self.routes = [route for part in parts for route in part.routes()]
+        self.nacos_routes = NacosApi(naming, door).routes()
+        self._routers = Router(self.routes), Router(self.nacos_routes)
+
+    @contextlib.asynccontextmanager
+    async def listening(self, tls: Certificate | None) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            ports = (self._settings.port, self._settings.nacos_port)
+            for router, port in zip(self._routers, ports, strict=True):
+                if port:
+                    self._servers.append(server := router.server())
+                    runner = web.ServerRunner(server, shutdown_timeout=0.1)
+                    await runner.setup()
+                    stack.push_async_callback(runner.cleanup)
+                    await self._listen(runner, port, tls)
+            if port := self._settings.nacos_port:
+                grpc_server = self.rpc.server()
+                stack.push_async_callback(grpc_server.stop, 0.1)
+                stack.callback(self.rpc.end_all, SHUTTING_DOWN)
+                host = self._settings.host or "::"
+                where = f"{f'[{host}]' if ':' in host else host}:{port + PORT_OFFSET}"
+                try:
+                    if tls:
+                        grpc_server.add_secure_port(where, tls.for_grpc())
+                    else:
+                        grpc_server.add_insecure_port(where)
+                except RuntimeError:
+                    raise Fatal(f"cannot listen on {where}") from None
+                await grpc_server.start()
+                log.info("listening on %s", where)
+            yield
+
+    def hang_up(self) -> None:
+        """Clients that keep a connection would otherwise stay with a replica that refuses."""
+        for server in self._servers:
+            for connection in server.connections:
+                connection.force_close()
+
+    async def drain(self, seconds: float) -> None:
+        self._door.leaving = True
+        for router in self._routers:
+            router.draining = True
+        await asyncio.sleep(seconds)
+        self._door.shut = True
+        self._native.end_watches()
+        self.rpc.end_all(SHUTTING_DOWN)
+
+    async def _listen(self, runner: web.BaseRunner, port: int, tls: Certificate | None) -> None:
+        host, context = self._settings.host, tls.context if tls else None
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=context, backlog=4096).start()
+        except OSError as error:
+            raise Fatal(f"cannot listen on {host or '*'}:{port}: {error.strerror}") from None
+        log.info("listening on %s:%d", host or "*", port)

@@ -1,0 +1,1 @@
+"""Nacos's naming protocol, over HTTP and gRPC."""
