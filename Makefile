@@ -35,6 +35,7 @@ bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven
 	$(BIN)/python -m benchmarks.replicas
 	$(BIN)/python -m benchmarks.pods
 	$(BIN)/python -m benchmarks.eureka
+	$(BIN)/python -m benchmarks.nacos
 
 simulate: $(INSTALLED) ## Play 100,000 seeded histories of three replicas under faults
 	$(BIN)/python -m tests.replicas.histories 100000

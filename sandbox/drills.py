@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 import aiohttp
 
 from sandbox.cluster import Cluster
+from sandbox.nacos import Nacos
 from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.replicas import Member, ReplicaSet, running_replicas
@@ -16,6 +17,7 @@ from sandbox.traffic import INTERVAL, LASTING, Tally, Traffic
 
 # Longer than a lease of the fleet, so that beats that were lost would show.
 LEASE_AND_MORE = 3 * INTERVAL + 2
+PASSWORD = "a password of some length"
 
 Drill = Callable[["Ground"], Awaitable[None]]
 DRILLS: dict[str, Drill] = {}
@@ -53,14 +55,16 @@ class Ground:
 @contextlib.asynccontextmanager
 async def drill_ground(cluster: Cluster, size: int, outage: float) -> AsyncIterator[Ground]:
     ns = await Namespace.create(cluster)
-    login = await ns.add_login("login", "drill", "a password of some length")
+    login = await ns.add_login("login", "drill", PASSWORD)
     await install_chart(ns, writeRate=500, drainSeconds=1)
     async with (
         running_replicas(ns, 3, module="sandbox.skewed") as replicas,
         aiohttp.ClientSession(headers=login, connector=aiohttp.TCPConnector(limit=0)) as session,
         asyncio.TaskGroup() as tasks,
     ):
-        traffic = Traffic(replicas, session, size)
+        async with Nacos(replicas.processes[0].nacos_port) as nacos:
+            token = (await nacos.log_in("drill", PASSWORD)).body["accessToken"]
+        traffic = Traffic(replicas, session, size, token)
         running = await traffic.start(tasks)
         yield Ground(replicas, traffic, outage)
         for task in running:

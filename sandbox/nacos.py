@@ -76,10 +76,15 @@ class Channel:
         self.ended = asyncio.Event()
 
     async def __aenter__(self) -> Self:
+        return await self.open()
+
+    async def open(self) -> Self:
         opening: Any = self._channel.stream_stream("/BiRequestStream/requestBiStream")
         self._stream = opening()
         await self._stream.write(payload.encode("ConnectionSetupRequest", {"abilityTable": {}}))
-        self.abilities = payload.decode(await self._stream.read()).body["abilityTable"]
+        if not (acknowledgement := await self._stream.read()):
+            raise ConnectionError("the stream has ended")
+        self.abilities = payload.decode(acknowledgement).body["abilityTable"]
         self._reading = asyncio.create_task(self._read())
         return self
 

@@ -9,14 +9,18 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import aiohttp
+import grpc
 import orjson
 
+from pulsegate.registry.names import object_name
 from sandbox.fleet import Answer
+from sandbox.nacos import Channel
 from sandbox.process import until
 from sandbox.replicas import Member, ReplicaSet
 
 INTERVAL = 3
 PODS = 20
+GRPC_CLIENTS = 20
 # It outlasts any drill without a beat, so nothing but replication can keep it.
 LASTING = {"intervalSeconds": 3600}
 
@@ -31,7 +35,10 @@ class Tally(NamedTuple):
 class Traffic:
     """Each request goes to the next replica, and on to the one after if that does not answer."""
 
-    def __init__(self, replicas: ReplicaSet, session: aiohttp.ClientSession, size: int) -> None:
+    def __init__(
+        self, replicas: ReplicaSet, session: aiohttp.ClientSession, size: int, nacos_token: str
+    ) -> None:
+        self._nacos_token = nacos_token
         self.live = {f"i{number}" for number in range(size)}
         self.unreachable: Member | None = None
         self.counts = Counter[str]()
@@ -63,6 +70,9 @@ class Traffic:
                 spec["podRef"] = {"name": name}
             await self._insist("PUT", f"/instances/{name}", json=spec)
             running.append(tasks.create_task(self._beat(name)))
+        for number in range(GRPC_CLIENTS):
+            self.live.add(object_name("orders", f"203.0.113.{100 + number}:8080"))
+            running.append(tasks.create_task(self._stay_connected(f"203.0.113.{100 + number}")))
         await self._ns.all_healthy(len(self.live))
         for name in sorted(self.live)[:PODS]:
             while (await self._ns.gate(name)).get("status") != "True":
@@ -139,6 +149,30 @@ class Traffic:
                 self._unlisted.add(name)
             self.counts["beats"] += 1
             await asyncio.sleep(INTERVAL)
+
+    async def _stay_connected(self, address: str) -> None:
+        """As Nacos's clients do: on a failure, open another connection and then close the old."""
+        old = None
+        for member in itertools.cycle(self._random.sample(self._replicas.members, 3)):
+            channel = Channel(member.process.nacos_port, self._nacos_token)
+            with contextlib.suppress(
+                grpc.RpcError, TimeoutError, asyncio.InvalidStateError, ConnectionError
+            ):
+                async with asyncio.timeout(2):
+                    works = (
+                        member is not self.unreachable
+                        and (await (await channel.open()).register(address))["success"]
+                    )
+                if works:
+                    if old:
+                        await old.close()
+                    old = channel
+                while works and member is not self.unreachable and not channel.ended.is_set():
+                    await asyncio.sleep(1)
+                    works = (await channel.call("HealthCheckRequest"))["success"]
+            if channel is not old:
+                await channel.close()
+            await asyncio.sleep(0.2)
 
     async def _keep_changing(self) -> None:
         while True:

@@ -14,6 +14,7 @@ from pulsegate.replicas.replica import Replica
 from pulsegate.settings import Settings
 from sandbox.eureka import record
 from sandbox.fleet import Fleet, session_from
+from sandbox.nacos import Channel, Nacos
 from sandbox.namespace import Namespace
 from sandbox.server import Pulsegate, install_chart
 from tests.support import LASTING, OPEN, becomes, gate
@@ -25,17 +26,16 @@ OWNER, NEIGHBOUR, FOREIGNER = "127.0.9.1", "127.0.9.2", "127.0.9.3"
 OPERATIONS = ["", "/status?value=DOWN", "/metadata?k=v"]
 
 
-def routes():
+def front():
     registry = Registry(Clock(time.monotonic, time.time))
-    store = Store(Replica(registry, Peer("", ""), time.monotonic))
-    return [(method, path) for method, path, _ in Front(store, Settings()).routes]
+    return Front(Store(Replica(registry, Peer("", ""), time.monotonic)), Settings())
 
 
 def requests(namespace, source):
     """Each is aimed at the instance `victim`, and would succeed for its owner."""
     values = {"namespace": namespace, "name": "victim", "id": "victim", "path": "nothing"}
     body = {"service": "orders", "lease": LASTING}
-    for method, template in routes():
+    for method, template, _ in front().routes:
         path = re.sub(r"\{(\w+)\.*\}", lambda m: values.get(m[1], "orders"), template)
         eureka = "/eureka" in path
         sent = {"instance": record("victim", ipAddr=source)} if eureka else body
@@ -117,3 +117,64 @@ async def test_another_pod_reads_and_changes_nothing_but_the_owner_may(ns, serve
                 await owner.register("victim", lease=LASTING)
                 async with owner.session.request(method, server.url + path, json=body) as response:
                     assert response.status in (200, 204), (method, path)
+
+
+# Nacos's requests name no Kubernetes namespace, so a foreigner's act in its own.
+NACOS_VICTIM = {"ip": OWNER, "port": "8080", "serviceName": "orders"}
+NACOS_PARAMS = {"metadata": "k=v", "healthy": "false", "enabled": "false", "clusterName": "DEFAULT"}
+NACOS_PARAMS |= {"healthChecker": '{"type": "NONE"}', **NACOS_VICTIM}
+
+
+def is_public(path):
+    """These answer the same to everybody."""
+    return any(word in path for word in ("/operator/metrics", "/console/health", "/cs/{"))
+
+
+async def nacos_answers(server, source, headers=None, **credential):
+    async with session_from(source, headers) as session:
+        for method, template, _ in front().nacos_routes:
+            if not is_public(template) and not (source == NEIGHBOUR and "listener" in template):
+                url = f"http://127.0.0.1:{server.nacos_port}{re.sub('[][]', '', template)}"
+                async with session.request(
+                    method, url, params=NACOS_PARAMS | credential
+                ) as response:
+                    yield template, method, response.status
+
+
+async def test_nacos_routes_are_as_closed(ns, server):
+    async with Nacos(server.nacos_port, OWNER, ip=OWNER) as owner:
+        await owner.call("POST", "/instance", metadata={"preserved.heart.beat.interval": "600000"})
+        before = (await owner.call("GET", "/instance")).body
+        for source, headers, credential in [
+            ("127.0.0.1", None, {}),
+            (OWNER, None, {"accessToken": "1.wrong"}),
+            (OWNER, None, {"username": "a", "password": "wrong"}),
+            (OWNER, {"X-Forwarded-For": "203.0.113.1"}, {}),
+        ]:
+            async for template, method, status in nacos_answers(
+                server, source, headers, **credential
+            ):
+                assert status == 403, (source, credential, method, template)
+        async for template, method, status in nacos_answers(server, NEIGHBOUR):
+            reads = method == "GET" and "login" not in template
+            assert status in ((200,) if reads else (403, 409)), (method, template)
+
+        async with Nacos(server.nacos_port, FOREIGNER, ip=OWNER) as foreigner:
+            for method in ("POST", "PUT", "DELETE"):
+                await foreigner.call(method, "/instance", enabled="false")
+        assert (await owner.call("GET", "/instance")).body == before
+
+
+async def test_grpc_requests_are_as_closed(ns, server):
+    instance = {"ip": "203.0.113.1", "port": 8080}
+    body = {"type": "registerInstance", "instance": instance, "instances": [instance]}
+
+    async def codes(token=None):
+        async with Channel(server.nacos_port, token) as channel:
+            return {kind: (await channel.call(kind, **body))["errorCode"] for kind in kinds}
+
+    kinds = front().rpc.actions
+    assert await codes() == await codes("1.wrong") == dict.fromkeys(kinds, 403)
+    # gRPC cannot be told which address to call from, so the pod gets the one that it has.
+    await ns.add_pod("caller", "127.0.0.1")
+    await becomes(codes, {kind: 403 if "Instance" in kind else 0 for kind in kinds})

@@ -7,6 +7,7 @@ import pytest
 
 from sandbox.eureka import Eureka
 from sandbox.fleet import Fleet
+from sandbox.nacos import Channel
 from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.server import Pulsegate, install_chart
@@ -121,6 +122,9 @@ async def test_tls_serves_clients_and_replicas_and_follows_renewals(ns, supervis
     second = await certify(ns.cluster, tmp_path)
     await until(lambda: ready(second))
     assert not await ready(first)
+    renewed = (tmp_path / "tls" / "tls.crt").read_bytes()
+    async with Channel(replicas[0].nacos_port, tls=renewed) as channel:
+        assert (await channel.call("HealthCheckRequest"))["success"]
 
     (tmp_path / "tls" / "tls.key").write_text((tmp_path / "version-0" / "tls.key").read_text())
     await until(lambda: all("keeping the old certificate" in each.log for each in replicas))

@@ -153,15 +153,18 @@ async def test_a_persistent_instance_is_probed_as_its_cluster_says(nacos):
             status=status if request.path_qs == "/health?a=b" else 404, headers={"Location": "/"}
         )
 
+    async def healthy():
+        return bool(await nacos.hosts(healthyOnly="true"))
+
     status, port = 200, free_port()
     quick = {"preserved.heart.beat.interval": "500"}
     instance = {"ip": "127.0.0.1", "port": port}
     await nacos.call("POST", "/instance", ephemeral="false", metadata=quick, **instance)
-    await becomes(nacos.hosts, {"127.0.0.1": False})
+    await becomes(healthy, False)
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
-    await becomes(nacos.hosts, {"127.0.0.1": True})
+    await becomes(healthy, True)
     assert (await nacos.call("PUT", "/health/instance", healthy="false", **instance)).status == 409
 
     status = 302
@@ -171,15 +174,15 @@ async def test_a_persistent_instance_is_probed_as_its_cluster_says(nacos):
         clusterName="DEFAULT",
         healthChecker={"type": "HTTP", "path": "/health?a=b"},
     )
-    await becomes(nacos.hosts, {"127.0.0.1": False})
+    await becomes(healthy, False)
     status = 200
-    await becomes(nacos.hosts, {"127.0.0.1": True})
+    await becomes(healthy, True)
     await runner.cleanup()
 
     await nacos.call("PUT", "/cluster", clusterName="DEFAULT", healthChecker={"type": "NONE"})
-    for healthy in (False, True):
-        await nacos.call("PUT", "/health/instance", healthy=healthy, **instance)
-        assert await nacos.hosts() == {"127.0.0.1": healthy}
+    for word in (False, True):
+        await nacos.call("PUT", "/health/instance", healthy=word, **instance)
+        assert await healthy() == word
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
-from pulsegate.errors import Refusal
+from pulsegate.errors import Refusal, TooMany
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.listings import Query
 from pulsegate.protocols.nacos.naming import Naming
@@ -25,6 +25,7 @@ PING_AFTER = 4.0
 RENEW_AFTER = 2.0
 ACK_TIMEOUT = 5.0
 GIVE_UP_AFTER = 30.0
+MOST_SUBSCRIPTIONS = 10_000
 
 LEASE = LeaseSpec()
 # After it reconnects, Python's client takes up to 30 s to register again.
@@ -113,11 +114,10 @@ class Connection:
 
     # Subscriptions.
 
-    def is_subscribed(self, service: str) -> bool:
-        return service in self._subscriptions
-
     def subscribe(self, query: Query) -> None:
         self.unsubscribe(service := query.service.key)
+        if len(self._subscriptions) >= MOST_SUBSCRIPTIONS:
+            raise TooMany(f"a connection has at most {MOST_SUBSCRIPTIONS:,} subscriptions")
         wake = partial(self._mark_stale, service)
         self._subscriptions[service] = (query, wake)
         self._naming.listings.subscribe(query, wake)

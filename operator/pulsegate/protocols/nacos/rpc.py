@@ -30,7 +30,7 @@ OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5000),
 ]
-TICK = 0.5
+TICK = 1.0
 # Clients that do not negotiate start calling 100 ms after they have sent their set-up.
 SET_UP_WAIT = 1.0
 ERROR = "ErrorResponse"
