@@ -35,6 +35,10 @@ def nacos_spring():
     return build_jar(PROGRAMS / "nacos-spring")
 
 
+def nacos_dubbo():
+    return build_jar(PROGRAMS / "nacos-dubbo")
+
+
 def nacos_python():
     """The interpreter, in an environment of its own, and the program."""
     script = f"{shlex.quote(sys.executable)} -m venv venv && venv/bin/pip install -qr pins.txt"
