@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 import aiohttp
 from yarl import URL
@@ -14,6 +15,7 @@ from pulsegate.registry.publishing import Publisher
 from pulsegate.registry.registry import Registry
 
 TIMEOUT = 2.0
+# In each namespace, so that one's slow targets hold up no other's probes.
 MOST_IN_FLIGHT = 256
 FAILURES_IN_A_ROW = 3
 
@@ -28,10 +30,10 @@ class Probes:
         self._schedule = Schedule()
         # For each instance that asks for a probe, its failures in a row.
         self._failures: dict[Key, int] = {}
+        self._slots = WeakValueDictionary[str, asyncio.Semaphore]()
         registry.subscribe(self._follow)
 
     async def run(self) -> None:
-        slots = asyncio.Semaphore(MOST_IN_FLIGHT)
         connector = aiohttp.TCPConnector(limit=0, force_close=True)
         async with (
             aiohttp.ClientSession(
@@ -44,17 +46,15 @@ class Probes:
                 for key in (
                     self._schedule.pop_due(self._registry.clock.now()) if self._judging() else ()
                 ):
-                    await slots.acquire()
-                    tasks.create_task(self._probe(session, key)).add_done_callback(
-                        lambda _: slots.release()
-                    )
+                    tasks.create_task(self._probe(session, key))
 
     async def _probe(self, session: aiohttp.ClientSession, key: Key) -> None:
         registry, started = self._registry, self._registry.clock.now()
         if not ((instance := registry.get(key)) and instance.probed):
             return
         if not self._publisher.why_not_probed(instance):
-            passed = await _passes(session, instance)
+            async with self._slots.setdefault(key.namespace, asyncio.Semaphore(MOST_IN_FLIGHT)):
+                passed = await _passes(session, instance)
             if key in self._failures and self._judging():
                 self._failures[key] = 0 if passed else self._failures[key] + 1
                 if passed:

@@ -119,3 +119,27 @@ async def test_refusals_keep_clients_calm(server, channel):
     assert await code(not_set_up.call("HealthCheckRequest")) == ("ErrorResponse", 500)
     assert await code(not_set_up.register(A)) == ("ErrorResponse", 301)
     await not_set_up.close()
+
+
+async def test_an_instance_returns_after_a_second_claimant_has_come_and_gone(
+    server, channel, nacos
+):
+    await channel.register(A, weight=1)
+    async with Channel(server.nacos_port) as second:
+        await second.register(A, weight=2)
+        await asyncio.sleep(6)
+
+    async def weights():
+        return [
+            host["weight"] for host in (await nacos.call("GET", "/instance/list")).body["hosts"]
+        ]
+
+    await becomes(weights, [1], timeout=20)
+
+
+async def test_each_spelling_of_a_service_gets_its_push(channel):
+    for name in ("orders", "ORDERS"):
+        await channel.call("SubscribeServiceRequest", subscribe=True, serviceName=name)
+    await channel.register(A)
+    names = {(await channel.is_pushed({A: True}))["name"] for _ in range(2)}
+    assert names == {"orders", "ORDERS"}

@@ -199,6 +199,8 @@ async def test_a_persistent_instance_is_probed_as_its_cluster_says(nacos):
         ("PUT", "/instance/beat", {"beat": {"metadata": 1}}, "metadata"),
         ("PUT", "/service", {"protectThreshold": 2}, "threshold"),
         ("PUT", "/cluster", {"healthChecker": "[]"}, "healthChecker"),
+        ("GET", "/instance/list", {"clusters": "x" * 2000}, "clusters"),
+        ("GET", "/instance/list", {"serviceName": "a\nb"}, "serviceName"),
         ("GET", "/service/list", {"pageNo": "x"}, "pageNo"),
     ],
 )
@@ -212,3 +214,14 @@ async def test_configuration_is_refused_with_no_404(nacos):
     for path in ("/v1/cs/configs", "/v2/cs/config", "/v3/client/cs/config"):
         answer = await nacos.call("GET", path)
         assert (answer.status, "no configuration store" in answer.body) == (501, True)
+
+
+async def test_a_first_beat_heals_an_administrator_enables_and_a_delete_names_its_kind(nacos):
+    await nacos.call("POST", "/instance", ip=A, healthy="false")
+    await nacos.call("POST", "/instance", ip=B, enabled="false", ephemeral="false")
+    await nacos.call("PUT", "/instance/beat", ip=A)
+    await nacos.call("PUT", "/instance", ip=B, enabled="true")
+    await nacos.call("DELETE", "/instance", ip=B)
+    assert await nacos.hosts() == {A: True, B: True}
+    await nacos.call("DELETE", "/instance", ip=B, ephemeral="false")
+    assert await nacos.hosts() == {A: True}

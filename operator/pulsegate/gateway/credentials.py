@@ -40,6 +40,14 @@ def login_digest(username: bytes, password: bytes) -> bytes:
     return hashlib.sha256(username.rstrip(b"\r\n") + b":" + password.rstrip(b"\r\n")).digest()
 
 
+def _digest(basic: str) -> bytes:
+    try:
+        username, _, password = binascii.a2b_base64(basic).partition(b":")
+    except ValueError:
+        raise Unauthenticated("the Basic credentials are not valid base64") from None
+    return login_digest(username, password)
+
+
 class Credentials:
     def __init__(
         self, review: TokenReview, secret: Callable[[], bytes | None], seconds: Callable[[], int]
@@ -75,10 +83,10 @@ class Credentials:
             return known
         if scheme == "session":
             # It cannot be guessed, and costs the API server nothing.
-            grant = self._of_session(value[:100])
-            if grant is None or sessions.has_expired(value, self._seconds()):
+            login = self._of_session(self._secret(), value[:100])
+            if login is None or sessions.has_expired(value, self._seconds()):
                 raise Unauthenticated("the access token has expired, or its login is not good")
-            return grant
+            return Grant(self._logins[login])
         if (peer, hash(value)) in self._lockout.proven and scheme == "basic":
             return self._of_login(value)
         self._lockout.check(peer)
@@ -94,15 +102,16 @@ class Credentials:
         self._lockout.succeeded(peer, value)
         return grant
 
-    def still_stands(self, authorization: str) -> bool:
+    def login_of(self, authorization: str) -> bytes | None:
+        """For a session or a password that has just been accepted."""
         scheme, _, value = authorization.partition(" ")
-        with contextlib.suppress(Unauthenticated):
-            return bool(self._of_session(value) if scheme == "Session" else self._of_login(value))
-        return False
+        return self._of_session(self._secret(), value) if scheme == "Session" else _digest(value)
 
-    def _check_session(self, token: str) -> Grant | None:
-        login = sessions.login_of(self._secret() or b"", token, self._logins)
-        return Grant(self._logins[login]) if login else None
+    def stand(self, logins: set[bytes]) -> bool:
+        return logins <= self._logins.keys()
+
+    def _check_session(self, secret: bytes | None, token: str) -> bytes | None:
+        return sessions.login_of(secret or b"", token, self._logins)
 
     async def recheck_tokens(self) -> None:
         """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.
@@ -119,11 +128,7 @@ class Credentials:
                 await asyncio.sleep(1 / RECHECKS_PER_SECOND)
 
     def _check_login(self, encoded: str) -> Grant:
-        try:
-            username, _, password = binascii.a2b_base64(encoded).partition(b":")
-        except ValueError:
-            raise Unauthenticated("the Basic credentials are not valid base64") from None
-        if namespaces := self._logins.get(login_digest(username, password)):
+        if namespaces := self._logins.get(_digest(encoded)):
             return Grant(namespaces)
         raise Unauthenticated(
             f"no Secret labelled {CREDENTIAL_LABEL}=true has this username and password, "

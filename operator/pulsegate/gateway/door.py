@@ -85,10 +85,15 @@ class Door:
         digest = login_digest(*login.split(b":", 1))
         return sessions.token_for(self._store.peer_secret or b"", digest, self._store.seconds())
 
-    def why_to_hang_up(self, authorization: str | None) -> str | None:
+    def logins_of(self, authorization: str | None) -> set[bytes]:
+        credentials = self._store.credentials
+        login = credentials.login_of(authorization) if credentials and authorization else None
+        return {login} if login else set()
+
+    def why_to_hang_up(self, logins: set[bytes]) -> str | None:
         """For a connection that was let in once. It may outlast its token, but not its login."""
         credentials = self._store.credentials
-        if credentials and authorization and not credentials.still_stands(authorization):
+        if credentials and not credentials.stand(logins):
             return "its login is no longer good"
         return self._store.closed
 

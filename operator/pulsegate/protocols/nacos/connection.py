@@ -40,8 +40,8 @@ class Claim(NamedTuple):
 class Connection:
     def __init__(self, naming: Naming, client_version: str) -> None:
         self.id = secrets.token_hex(8)
-        # The last that it was let in with.
-        self.authorization: str | None = None
+        # Those that it has been let in with.
+        self.logins: set[bytes] = set()
         self.woken = asyncio.Event()
         # Why we end it, if we do. That is silence, and removes nothing.
         self.ending: str | None = None
@@ -99,11 +99,7 @@ class Connection:
         self._renewed = time.monotonic()
         async with self._turn:
             for slot in self._slots.values():
-                for key, (caller, spec) in list(slot.items()):
-                    if self._owner(key) not in (self.id, None):
-                        # Its client has moved to another connection.
-                        del slot[key]
-                        continue
+                for key, (caller, spec) in slot.items():
                     with contextlib.suppress(Refusal):
                         if not self._gateway.beat(caller, key):
                             await self._gateway.register(caller, key, spec)
@@ -115,7 +111,7 @@ class Connection:
     # Subscriptions.
 
     def subscribe(self, query: Query) -> None:
-        self.unsubscribe(service := query.service.key)
+        self.unsubscribe(service := query.service.subscription)
         if len(self._subscriptions) >= MOST_SUBSCRIPTIONS:
             raise TooMany(f"a connection has at most {MOST_SUBSCRIPTIONS:,} subscriptions")
         wake = partial(self._mark_stale, service)

@@ -68,6 +68,9 @@ class InstanceRoutes:
             # Some clients never register again, and rely on this. A light beat lacks the metadata.
             spec = records.spec_of(call.service, sent)
             instance = await self._naming.register(call.caller, call.service, sent, spec)
+        if instance and instance.spec.state is State.DOWN and not instance.persistent:
+            # To Nacos, `healthy` is only where an instance starts from.
+            await self._gateway.report(call.caller, instance, State.UP)
         return _beat_reply(RENEWED, instance.terms.interval) if instance else _beat_reply(UNKNOWN)
 
     def _renew(self, call: Call, sent: Json) -> Instance | None:
@@ -90,13 +93,15 @@ class InstanceRoutes:
         return call.answer()
 
     async def _deregister(self, call: Call) -> Reply:
-        await self._naming.deregister(call.caller, call.service, call.params)
+        known = self._naming.registered(call.caller, call.service, call.params)
+        if not (known and known.persistent and flag(call.params.get("ephemeral"), True)):
+            await self._naming.deregister(call.caller, call.service, call.params)
         return call.answer()
 
     async def _list(self, call: Call) -> Reply:
         get = call.params.get
         clusters = get("clusters" if call.version == 1 else "clusterName", "")
-        query = Query(
+        query = Query.checked(
             call.caller.namespace, call.service, clusters, flag(get("healthyOnly"), False)
         )
         return self._naming.listings.answer(query, _LIST_FORMS[call.version], grouped=True)
@@ -172,6 +177,8 @@ class InstanceRoutes:
         except ValidationError as error:
             raise Invalid(explain(error)) from None
         await self._gateway.override(call.caller, instance, None if new == Override() else new)
+        if fields.get("out_of_service") is False and instance.state is State.OUT_OF_SERVICE:
+            await self._gateway.report(call.caller, instance, State.UP)
 
     def _own_instances(self, call: Call) -> list[Instance]:
         instances = self._naming.registry.of_service(call.caller.namespace, call.service.key)

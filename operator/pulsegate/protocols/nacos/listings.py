@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
+from pulsegate.errors import Invalid
 from pulsegate.gateway.gateway import Gateway
 from pulsegate.protocols.nacos import records
 from pulsegate.protocols.nacos.records import Service
@@ -17,6 +18,7 @@ T = TypeVar("T")
 # How often the clients that get no pushes ask again.
 POLL_MILLISECONDS = 3000
 MOST_VARIANTS = 16
+LONGEST_CLUSTERS = 1024
 
 
 class Query(NamedTuple):
@@ -24,6 +26,14 @@ class Query(NamedTuple):
     service: Service
     clusters: str = ""
     healthy_only: bool = False
+
+    @classmethod
+    def checked(
+        cls, viewer: str, service: Service, clusters: str, healthy_only: bool = False
+    ) -> "Query":
+        if len(clusters) > LONGEST_CLUSTERS:
+            raise Invalid(f"clusters: has at most {LONGEST_CLUSTERS:,} characters")
+        return cls(viewer, service, clusters, healthy_only)
 
 
 class Host(NamedTuple):

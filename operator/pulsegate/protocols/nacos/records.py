@@ -44,19 +44,29 @@ class Service(NamedTuple):
         return f"{self.group}@@{self.name}"
 
     @property
+    def subscription(self) -> str:
+        """To a client, names that differ in letter case are different services."""
+        return f"{self.namespace}/{self.grouped}"
+
+    @property
     def path(self) -> str:
         """Its key in a ServiceRegistry."""
         return f"{self.namespace}/{self.group}/{service_key(self.name)}"
 
 
-@lru_cache(maxsize=16_384)
 def service_named(namespace: str | None, group: str | None, name: str | None) -> Service:
     if name and "@@" in name:
         group, _, name = name.partition("@@")
         if not group:
             raise Invalid("serviceName: its group, before @@, is empty")
-    if not name or len(name) > 512:
-        raise Invalid("serviceName: is required, and has at most 512 characters")
+    return _service(namespace, group, name)
+
+
+# It keeps only what it accepts, and so nothing large.
+@lru_cache(maxsize=16_384)
+def _service(namespace: str | None, group: str | None, name: str | None) -> Service:
+    if not name or len(name) > 512 or "\n" in name:
+        raise Invalid("serviceName: is required, and is one line of at most 512 characters")
     namespace, group = partition(namespace, group)
     return Service(namespace, group, name, service_key(name, namespace, group))
 

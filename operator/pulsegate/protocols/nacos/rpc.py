@@ -117,7 +117,7 @@ class Rpc:
         while not connection.ending:
             await asyncio.sleep(TICK)
             connection.tick()
-            if problem := self._door.why_to_hang_up(connection.authorization):
+            if problem := self._door.why_to_hang_up(connection.logins):
                 connection.end(problem)
             else:
                 await connection.renew()
@@ -165,7 +165,7 @@ class Rpc:
             )
             address = unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")
             caller = await self._door.admit_from(address, forwarded, credential, None)
-            connection.authorization = credential
+            connection.logins |= self._door.logins_of(credential)
             return await action(connection, caller, body)
         except Unavailable as refusal:
             return payload.failure(ERROR, 500, str(refusal))
@@ -198,15 +198,17 @@ class Rpc:
     async def _query(self, _: Connection, caller: Caller, body: Json) -> bytes:
         # Python's client misspells it.
         healthy_only = flag(body.get("healthyOnly") or body.get("healthOnly"), False)
-        query = Query(caller.namespace, _service(body), _text(body, "cluster"), healthy_only)
+        query = Query.checked(
+            caller.namespace, _service(body), _text(body, "cluster"), healthy_only
+        )
         return self._naming.listings.answer(query, _query_response, grouped=False)
 
     async def _subscribe(self, connection: Connection, caller: Caller, body: Json) -> bytes:
-        query = Query(caller.namespace, _service(body), _text(body, "clusters"))
+        query = Query.checked(caller.namespace, _service(body), _text(body, "clusters"))
         if flag(body.get("subscribe"), False):
             connection.subscribe(query)
         else:
-            connection.unsubscribe(query.service.key)
+            connection.unsubscribe(query.service.subscription)
         info = self._naming.listings.answer(query, as_info, grouped=False)
         return payload.success("SubscribeServiceResponse", serviceInfo=info, message="success")
 
