@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 import orjson
 from aiohttp import encode_basic_auth, web
+from yarl import query_to_pairs
 
 from pulsegate.errors import Invalid, Refusal
 from pulsegate.gateway.gateway import Gateway
@@ -61,9 +61,9 @@ def wrapped(data: object, code: int = 0, message: str = "success") -> Reply:
 
 async def parameters(request: web.BaseRequest) -> dict[str, str]:
     """A client may put some in the query and some in a form, whatever the method."""
-    params = dict(request.query)
+    params = dict(query_to_pairs(request.rel_url.raw_query_string))
     if request.body_exists:
-        params.update(parse_qsl((await read_body(request)).decode(errors="replace")))
+        params.update(query_to_pairs((await read_body(request)).decode(errors="replace")))
     return params
 
 
