@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf
 
 from pulsegate.errors import Conflict
-from pulsegate.registry import expiry
+from pulsegate.registry import expiry, succession
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.instance import (
     ALIVE,
@@ -23,7 +23,6 @@ from pulsegate.registry.instance import (
     Key,
     Phase,
     Pod,
-    service_of,
 )
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.limits import MOST_PER_NAMESPACE, check_room, with_metadata
@@ -80,11 +79,7 @@ class Registry(Roll):
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
         """Create or replace a client's record. Under a Declared name, only its state is taken."""
         lease = self._table.leases.get(key)
-        if (
-            lease
-            and _is_outdated(spec, lease.instance)
-            and not _of_another_pod(spec, lease.instance)
-        ):
+        if lease and succession.is_outdated(spec, lease.instance):
             self._hear(lease, lease.instance)
             return lease.instance
         if lease and lease.instance.declared:
@@ -99,7 +94,7 @@ class Registry(Roll):
             if not spec.pod_ref.uid:
                 reference = PodRef(name=spec.pod_ref.name, uid=pod.uid)
                 spec = spec.model_copy(update={"pod_ref": reference})
-        replaced = self._replaced_by(key, spec)
+        replaced = succession.replaced_by(self._table, key, spec)
         if lease and lease.instance.spec.lifecycle is not spec.lifecycle and lease not in replaced:
             raise Conflict(
                 f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
@@ -326,19 +321,6 @@ class Registry(Roll):
             return self._evicted(instance, death)
         return instance
 
-    def _replaced_by(self, key: Key, spec: InstanceSpec) -> list[Lease]:
-        """The name's record from another pod, and the pod's record under another name."""
-        if spec.pod_ref is None:
-            return []
-        replaced = [
-            lease
-            for lease in self._table.by_pod[Key(key.namespace, spec.pod_ref.name)]
-            if lease.instance.key != key and _succeeds(spec, lease.instance.spec)
-        ]
-        if (namesake := self._table.leases.get(key)) and _of_another_pod(spec, namesake.instance):
-            replaced.append(namesake)
-        return replaced
-
     def _evicted(self, instance: Instance, cause: Cause) -> Instance:
         # Only a client that merely fell silent may beat again without repeating what it said.
         if cause != LAPSED:
@@ -361,26 +343,6 @@ class Registry(Roll):
         if after.up_time is None and after.ready:
             after = after._replace(up_time=self.clock.wall())
         self._record(lease, after, removed=removed)
-
-
-def _is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
-    return spec.revision is not None and spec.revision < (instance.revision or 0)
-
-
-def _succeeds(new: InstanceSpec, old: InstanceSpec) -> bool:
-    """Of two records from one pod."""
-    if old.lifecycle is not Lifecycle.EPHEMERAL:
-        return False
-    return old.stands_for_its_pod or (old.main_port == new.main_port and _role(old) == _role(new))
-
-
-def _role(spec: InstanceSpec) -> tuple[object, ...]:
-    return service_of(spec), spec.eureka is None, spec.nacos is None, ":" in (spec.address or "")
-
-
-def _of_another_pod(spec: InstanceSpec, instance: Instance) -> bool:
-    old, new = instance.spec.pod_ref, spec.pod_ref
-    return bool(old and new and (old.name != new.name or old.uid not in (None, new.uid)))
 
 
 def _terms_in_force(instance: Instance, spec: InstanceSpec) -> Terms:

@@ -1,0 +1,42 @@
+"""Which earlier records a registration takes the place of, and which it is too late for."""
+
+from pulsegate.registry.instance import Instance, Key, service_of
+from pulsegate.registry.lease import Lease
+from pulsegate.registry.spec import InstanceSpec, Lifecycle
+from pulsegate.registry.table import Table
+
+
+def is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
+    older = spec.revision is not None and spec.revision < (instance.revision or 0)
+    # Another pod's clock has nothing to do with this one's.
+    return older and not _of_another_pod(spec, instance)
+
+
+def replaced_by(table: Table, key: Key, spec: InstanceSpec) -> list[Lease]:
+    """The name's record from another pod, and the pod's record under another name."""
+    if spec.pod_ref is None:
+        return []
+    replaced = [
+        lease
+        for lease in table.by_pod[Key(key.namespace, spec.pod_ref.name)]
+        if lease.instance.key != key and _succeeds(spec, lease.instance.spec)
+    ]
+    if (namesake := table.leases.get(key)) and _of_another_pod(spec, namesake.instance):
+        replaced.append(namesake)
+    return replaced
+
+
+def _succeeds(new: InstanceSpec, old: InstanceSpec) -> bool:
+    """Of two records from one pod."""
+    if old.lifecycle is not Lifecycle.EPHEMERAL:
+        return False
+    return old.stands_for_its_pod or (old.main_port == new.main_port and _role(old) == _role(new))
+
+
+def _role(spec: InstanceSpec) -> tuple[object, ...]:
+    return service_of(spec), spec.eureka is None, spec.nacos is None, ":" in (spec.address or "")
+
+
+def _of_another_pod(spec: InstanceSpec, instance: Instance) -> bool:
+    old, new = instance.spec.pod_ref, spec.pod_ref
+    return bool(old and new and (old.name != new.name or old.uid not in (None, new.uid)))
