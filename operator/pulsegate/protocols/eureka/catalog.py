@@ -233,7 +233,7 @@ class Catalog:
 
 def _slim(instance: Instance) -> Instance:
     """No limit counts what has been deleted, so little of it is kept."""
-    if instance.spec.size <= ROOM_PER_INSTANCE and not instance.spec.override:
+    if instance.spec.size <= ROOM_PER_INSTANCE:
         return instance
     bare: dict[str, object] = {"metadata": {}, "eureka": None, "override": None}
     return instance._replace(spec=instance.spec.model_copy(update=bare))
