@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later and its venv module will do.
+# Any image will do that has Python 3.11 or later with its venv module, and libstdc++ for grpcio.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
