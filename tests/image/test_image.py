@@ -31,7 +31,14 @@ def run(*command):
 @pytest.fixture
 def container(buildah, tmp_path):
     root = tmp_path / "base.tar"
-    run("mmdebstrap", "--quiet", "--variant=essential", "--include=python3-venv", "bookworm", root)
+    run(
+        "mmdebstrap",
+        "--quiet",
+        "--variant=essential",
+        "--include=python3-venv,libstdc++6",
+        "bookworm",
+        root,
+    )
     base = run(*buildah, "from", "scratch")
     run(*buildah, "add", base, root, "/")
     run(*buildah, "commit", "--rm", base, "localhost/base")
