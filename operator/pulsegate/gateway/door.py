@@ -20,13 +20,12 @@ WAY_OUT = (
     f"Send a service account's token for the audience {AUDIENCE} as Bearer, "
     "or the username and password of a credential Secret as Basic"
 )
+FORWARDING_HEADERS = ("x-forwarded-for", "forwarded", "x-real-ip")
 
 _NAMESPACE = re.compile(DNS_LABEL)
 
 
 class Door:
-    FORWARDING = frozenset({"x-forwarded-for", "forwarded", "x-real-ip"})
-
     def __init__(self, store: Store, served: Collection[str], default: str) -> None:
         # At shutdown, it is first unready and then refuses.
         self.leaving = self.shut = False
@@ -44,7 +43,7 @@ class Door:
         self, request: web.BaseRequest, namespace: str | None, authorization: str | None = None
     ) -> Awaitable[Caller]:
         headers = request.headers
-        forwarded = "X-Forwarded-For" in headers or "Forwarded" in headers or "X-Real-IP" in headers
+        forwarded = any(map(headers.__contains__, FORWARDING_HEADERS))
         authorization = authorization or headers.get("Authorization")
         return self.admit_from(request.remote, forwarded, authorization, namespace)
 

@@ -55,10 +55,10 @@ class Gateway:
             try:
                 spec = caller.bind(instance.spec, self.registry.pods)
             except Refusal:
-                self._replica.submit(Command(Verb.DEREGISTER, instance.key), lambda _: None)
+                self._replica.submit(Command(Verb.DEREGISTER, instance.key))
                 return None
             if spec.pod_ref:
-                self._replica.submit(Command(Verb.REGISTER, instance.key, spec), lambda _: None)
+                self._replica.submit(Command(Verb.REGISTER, instance.key, spec))
         return instance
 
     async def pod_of(self, caller: Caller) -> Resident | None:
@@ -96,7 +96,7 @@ class Gateway:
         return instance is not None
 
     def disconnect(self, key: Key, connection: str) -> None:
-        self._replica.submit(Command(Verb.DISCONNECT, key, connection=connection), lambda _: None)
+        self._replica.submit(Command(Verb.DISCONNECT, key, connection=connection))
 
     async def set_nacos_service(
         self, caller: Caller, path: str, settings: NacosService | None

@@ -73,7 +73,7 @@ class Hints:
         if topic not in self._told:
             self._told[topic] = True
             log.warning("%s: %s", str(key).rstrip("/"), cause.message)
-            self._replica.submit(Command(Verb.WARN, key, cause=cause), lambda _: None)
+            self._replica.submit(Command(Verb.WARN, key, cause=cause))
 
     def _follow(self, change: Change) -> None:
         before, after = change.before, change.after

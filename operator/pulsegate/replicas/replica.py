@@ -64,7 +64,9 @@ class Replica:
         """Whether every change that we took is known to the others."""
         return self.role.idle if isinstance(self.role, Leader) else not self._backlog.items
 
-    def submit(self, command: Command, done: Done, *, provisional: bool = True) -> None:
+    def submit(
+        self, command: Command, done: Done = lambda refusal: None, *, provisional: bool = True
+    ) -> None:
         """`provisional` lets a follower answer for the command if no leader does."""
         self.commands += 1
         self.ledger.stamp(command)

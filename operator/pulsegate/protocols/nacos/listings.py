@@ -98,9 +98,9 @@ class Listings:
         ]
         healthy = [host for host in hosts if host.instance.ready]
         settings = self._registry.nacos_services(query.viewer).get(query.service.path)
-        protected = bool(settings and hosts and not query.healthy_only) and len(healthy) <= (
-            settings.protect_threshold if settings else 0
-        ) * len(hosts)
+        protected = False
+        if settings and hosts and not query.healthy_only:
+            protected = len(healthy) <= settings.protect_threshold * len(hosts)
         if protected:
             texts = [orjson.dumps(records.record(host.instance, protected=True)) for host in hosts]
         else:

@@ -9,7 +9,7 @@ from pulsegate.protocols.nacos import records
 from pulsegate.protocols.nacos.listings import Listings
 from pulsegate.protocols.nacos.records import Service
 from pulsegate.registry.callers import Caller
-from pulsegate.registry.instance import Instance
+from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.nacos_spec import DEFAULT_CLUSTER, Probe
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
@@ -25,21 +25,22 @@ class Naming:
     def registered(
         self, caller: Caller, service: Service, sent: Mapping[str, Any]
     ) -> Instance | None:
-        """The instance that a client at this address speaks for: its own, or a Declared one."""
+        return self.registry.get(self._key(caller, service, sent))
+
+    def _key(self, caller: Caller, service: Service, sent: Mapping[str, Any]) -> Key:
+        """Of the instance that a client at this address speaks for: its own, or a Declared one."""
         for instance in self.registry.at_endpoint(
             caller.namespace, service.key, *records.endpoint(sent)
         ):
             if instance.spec.nacos or instance.declared:
-                return instance
+                return instance.key
         # Its pod's address may have taken the place of the one that it gave.
-        return self.registry.get(records.key_of(caller.namespace, service, sent))
+        return records.key_of(caller.namespace, service, sent)
 
     async def register(
         self, caller: Caller, service: Service, sent: Mapping[str, Any], spec: InstanceSpec
     ) -> Instance:
-        known = self.registered(caller, service, sent)
-        key = known.key if known else records.key_of(caller.namespace, service, sent)
-        return await self.gateway.register(caller, key, spec)
+        return await self.gateway.register(caller, self._key(caller, service, sent), spec)
 
     async def register_persistent(
         self, caller: Caller, service: Service, sent: Mapping[str, Any]
@@ -54,9 +55,7 @@ class Naming:
         await self.register(caller, service, sent, spec)
 
     async def deregister(self, caller: Caller, service: Service, sent: Mapping[str, Any]) -> None:
-        known = self.registered(caller, service, sent)
-        key = known.key if known else records.key_of(caller.namespace, service, sent)
-        await self.gateway.deregister(caller, key)
+        await self.gateway.deregister(caller, self._key(caller, service, sent))
 
     def page(
         self, caller: Caller, sent: Mapping[str, Any], namespace: str | None

@@ -15,7 +15,6 @@ from pulsegate.registry.nacos_spec import (
     DEFAULT_GROUP,
     PUBLIC,
     NacosName,
-    NacosSpec,
 )
 from pulsegate.registry.names import object_name
 from pulsegate.registry.problems import explain
@@ -178,7 +177,7 @@ def record(instance: Instance, *, protected: bool = False) -> Json:
         "enabled": enabled(instance),
         "ephemeral": not instance.persistent,
         "clusterName": cluster_of(instance),
-        "serviceName": f"{(spec.nacos or NacosSpec()).group}@@{spec.service}",
+        "serviceName": f"{spec.partition[1]}@@{spec.service}",
         "metadata": instance.metadata,
         "instanceHeartBeatInterval": round(terms.interval * 1000),
         "instanceHeartBeatTimeOut": round(terms.timeout * 1000),

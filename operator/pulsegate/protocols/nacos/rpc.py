@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import grpc
 
 from pulsegate.errors import Invalid, Refusal, Unavailable
-from pulsegate.gateway.door import Door
+from pulsegate.gateway.door import FORWARDING_HEADERS, Door
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.calls import authorization
 from pulsegate.protocols.nacos.connection import Connection, as_info
@@ -161,7 +161,7 @@ class Rpc:
                 else headers
             )
             forwarded = any(
-                key in self._door.FORWARDING for key, _ in context.invocation_metadata() or ()
+                key in FORWARDING_HEADERS for key, _ in context.invocation_metadata() or ()
             )
             address = unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")
             caller = await self._door.admit_from(address, forwarded, credential, None)
