@@ -16,7 +16,7 @@ demo: $(TOOLS) ## Play a crash and a partition on a private API server
 test: $(TOOLS) ## Run the tests, on a private API server
 	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/image --ignore tests/interop
 
-test-interop: $(TOOLS) ## Test with real Eureka and Nacos clients, and the real Eureka server (Java, Maven, Node, Go)
+test-interop: $(TOOLS) ## Test with real clients, Eureka, Prometheus and a browser (Java, Maven, Node, Go, Chromium)
 	$(BIN)/pytest tests/interop
 
 test-image: $(TOOLS) ## Build the image and run the operator from it (root, buildah, mmdebstrap)

@@ -19,6 +19,7 @@ class Screen:
     def __init__(self, ns: Namespace, url: str) -> None:
         self._ns = ns
         self._hints = (
+            f"The dashboard is at {url}/\n"
             "Look for yourself, from another terminal:\n"
             f"  export KUBECONFIG={ns.cluster.kubeconfig} PATH={BIN}:$PATH\n"
             f"  kubectl -n {ns.name} describe serviceinstance {NAMES[0]}\n"

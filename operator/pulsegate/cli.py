@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, CliApp
+from pythonjsonlogger.json import JsonFormatter
 
 from pulsegate.errors import Fatal
 from pulsegate.registry.problems import explain
@@ -25,7 +26,7 @@ def _serve(arguments: list[str]) -> None:
     if any(argument.startswith("--peer") for argument in arguments):
         raise Fatal("anyone can read a command line: use PULSEGATE_PEER_SECRET")
     settings = _read(Settings, arguments, verbatim="--share")
-    _log_from(settings.log_level)
+    _start_logging(settings.log_level, settings.log_format)
 
     from pulsegate.server import serve
 
@@ -44,7 +45,7 @@ def _agent(arguments: list[str]) -> None:
     if any(re.match("--pass(?!word-file)", argument) for argument in arguments):
         raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
     settings = _read(AgentSettings, arguments, verbatim="--metadata")
-    _log_from(settings.log_level)
+    _start_logging(settings.log_level, settings.log_format)
     asyncio.run(run(settings))
 
 
@@ -67,8 +68,15 @@ def _read(settings: type[S], arguments: list[str], verbatim: str) -> S:
         raise Fatal(explain(error)) from None
 
 
-def _log_from(level: str) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+def _start_logging(level: str, form: str) -> None:
+    handler = logging.StreamHandler()
+    if form == "json":
+        names = {"levelname": "level"}
+        handler.setFormatter(
+            JsonFormatter("%(levelname)s %(message)s", rename_fields=names, timestamp="time")
+        )
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    logging.captureWarnings(True)
     logging.getLogger("pulsegate").setLevel(level.upper())
 
 

@@ -45,4 +45,5 @@ def _unless_service_link(value: Any) -> Any:
 
 Several = Annotated[list[T], NoDecode, BeforeValidator(_split)]
 NotAServiceLink = BeforeValidator(_unless_service_link)
+LogFormat = Annotated[Literal["text", "json"], BeforeValidator(str.lower)]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]

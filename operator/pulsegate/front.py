@@ -11,9 +11,16 @@ from pulsegate.errors import Fatal
 from pulsegate.gateway.door import SHUTTING_DOWN, Door
 from pulsegate.gateway.gateway import Gateway
 from pulsegate.gateway.http import Router
+from pulsegate.gateway.meters import Meter, Meters
+from pulsegate.gateway.questions import Questions
 from pulsegate.gateway.store import Store
 from pulsegate.links import Links
-from pulsegate.operations import Operations
+from pulsegate.operations.dashboard.pages import Pages
+from pulsegate.operations.dashboard.routes import Dashboard
+from pulsegate.operations.journal import Journal
+from pulsegate.operations.metrics import Metrics
+from pulsegate.operations.routes import Operations
+from pulsegate.operations.survey import Surveyor
 from pulsegate.protocols.eureka.api import EurekaApi
 from pulsegate.protocols.nacos.api import NacosApi
 from pulsegate.protocols.nacos.naming import Naming
@@ -35,11 +42,21 @@ class Front:
         self._native = NativeApi(gateway, settings.max_watches)
         self._servers: list[web.Server] = []
         self.links = Links(store.replica, lambda: store.peer_secret)
-        self.rpc = Rpc(naming, door)
-        parts = (self._native, EurekaApi(gateway), Operations(gateway.registry, door), self.links)
-        self.routes = [route for part in parts for route in part.routes()]
+        self.journal = Journal(store.replica)
+        meters, questions, surveyor = Meters(Meter), Questions(store), Surveyor(gateway.registry)
+        self.metrics = Metrics(store, door, gateway.beats, meters, surveyor)
+        self.rpc = Rpc(naming, door, meters["nacos-grpc", "call"])
+        pages = Pages(store, surveyor, self.journal, questions)
+        machinery = (Operations(door, self.metrics), self.links, questions)
+        routes = {
+            "native": self._native.routes(),
+            "eureka": EurekaApi(gateway).routes(),
+            "dashboard": Dashboard(store, door, gateway.sharing, pages, questions).routes(),
+            "": [route for part in machinery for route in part.routes()],
+        }
+        self.routes = [route for some in routes.values() for route in some]
         self.nacos_routes = NacosApi(naming, door).routes()
-        self._routers = Router(self.routes), Router(self.nacos_routes)
+        self._routers = Router(routes, meters), Router({"nacos": self.nacos_routes}, meters)
 
     @contextlib.asynccontextmanager
     async def listening(self, tls: Certificate | None) -> AsyncIterator[None]:

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from pulsegate.errors import Forbidden, Unavailable
 from pulsegate.gateway.http import Route
+from pulsegate.gateway.signing import ONLY_FOR_REPLICAS, key_for, opened, signed
 from pulsegate.registry.problems import explain
 from pulsegate.replicas.messages import Message
 from pulsegate.replicas.replica import Replica
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 
 PATH = "/peers"
 CHALLENGE, PROOF, SENDER = "Pulsegate-Challenge", "Pulsegate-Proof", "Pulsegate-Sender"
-SIGNATURE_SIZE = 32
 LARGEST_MESSAGE = 256 * 1024 * 1024
 IDLE_LINK_CLOSED_AFTER = 10.0
 # A message is worth little once a later one has been sent.
@@ -97,7 +97,7 @@ class Links:
         link = await session.ws_connect(url + PATH, headers=headers, heartbeat=CUT_OFF, ssl=False)
         theirs = (await link.receive()).data
         # Nothing is sent to one who has not shown that it knows the secret too.
-        if not isinstance(theirs, bytes) or _opened(self._key(ours, "answer"), theirs) is None:
+        if not isinstance(theirs, bytes) or opened(self._key(ours, "answer"), theirs) is None:
             await link.close()
             raise Forbidden("it does not know the peer secret")
         return link, self._key(ours, theirs.hex())
@@ -109,7 +109,7 @@ class Links:
             while True:
                 outbox.filled.clear()
                 while outbox.messages:
-                    await link.send_bytes(_signed(key, encode(outbox.messages.popleft())))
+                    await link.send_bytes(signed(key, encode(outbox.messages.popleft())))
                 async with asyncio.timeout(IDLE_LINK_CLOSED_AFTER):
                     await outbox.filled.wait()
         await link.close()
@@ -118,19 +118,19 @@ class Links:
         theirs, proof = request.headers.get(CHALLENGE, ""), request.headers.get(PROOF, "")
         # It names our address, so it is no use to whoever has been dialled by mistake.
         expected = self._key(theirs, self._replica.me.url) if theirs.isalnum() else b""
-        if not (expected and proof.isascii() and _same(proof, expected)):
-            raise Forbidden("this route is for replicas that share the peer secret")
+        if not (expected and proof.isascii() and hmac.compare_digest(proof, expected.hex())):
+            raise Forbidden(ONLY_FOR_REPLICAS)
         link = web.WebSocketResponse(max_msg_size=LARGEST_MESSAGE, heartbeat=2 * CUT_OFF)
         try:
             await link.prepare(request)
         except ConnectionError:
             raise Unavailable("the replica has hung up") from None
         with contextlib.suppress(ConnectionError):
-            ours = _signed(self._key(theirs, "answer"), secrets.token_bytes(16))
+            ours = signed(self._key(theirs, "answer"), secrets.token_bytes(16))
             await link.send_bytes(ours)
             secret, key = self._secret(), self._key(theirs, ours.hex())
             async for frame in link:
-                if not isinstance(frame.data, bytes) or not (text := _opened(key, frame.data)):
+                if not isinstance(frame.data, bytes) or not (text := opened(key, frame.data)):
                     break
                 if self._secret() != secret:
                     break
@@ -147,25 +147,9 @@ class Links:
                 self._replica.receive(message)
 
     def _key(self, *purpose: str) -> bytes:
-        if secret := self._secret():
-            return hmac.digest(secret, " ".join(purpose).encode(), "sha256")
-        raise Forbidden("this replica has no peer secret")
+        return key_for(self._secret(), *purpose)
 
     def _complain(self, complaint: str) -> None:
         if complaint not in self._complaints:
             self._complaints[complaint] = True
             log.warning("%s", complaint)
-
-
-def _same(proof: str, key: bytes) -> bool:
-    return hmac.compare_digest(proof, key.hex())
-
-
-def _signed(key: bytes, text: bytes) -> bytes:
-    return hmac.digest(key, text, "sha256") + text
-
-
-def _opened(key: bytes, frame: bytes) -> bytes | None:
-    text = frame[SIGNATURE_SIZE:]
-    signature = hmac.digest(key, text, "sha256")
-    return text if hmac.compare_digest(signature, frame[:SIGNATURE_SIZE]) else None

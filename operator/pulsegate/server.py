@@ -9,7 +9,6 @@ import time
 
 from pulsegate.front import Front
 from pulsegate.gateway.store import Store
-from pulsegate.journal import Journal
 from pulsegate.kube.cluster import Cluster
 from pulsegate.probes import Probes
 from pulsegate.registry.clock import SWEEP_PERIOD, Clock
@@ -56,7 +55,6 @@ def _identity(settings: Settings) -> Peer:
 
 
 async def _work(store: Store, front: Front, probes: Probes, tls: Certificate | None) -> None:
-    journal = Journal(store.replica)
     async with asyncio.TaskGroup() as tasks:
         if tls:
             tasks.create_task(tls.keep_current())
@@ -67,8 +65,11 @@ async def _work(store: Store, front: Front, probes: Probes, tls: Certificate | N
         while True:
             if store.may_judge:
                 store.replica.registry.sweep()
+                front.metrics.sweeps.inc()
             if was_open and store.closed:
                 front.hang_up()
             was_open = not store.closed
-            journal.note_standing(store.closed)
+            front.journal.note_standing(store.closed)
+            due = time.monotonic() + SWEEP_PERIOD
             await asyncio.sleep(SWEEP_PERIOD)
+            front.metrics.note_lag(time.monotonic() - due)

@@ -10,7 +10,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from pydantic_settings import NoDecode, SettingsConfigDict
 from yarl import URL
 
-from pulsegate.environment import POD_NAMESPACE_FILE, Flags, LogLevel, NotAServiceLink, Several
+from pulsegate.environment import (
+    POD_NAMESPACE_FILE,
+    Flags,
+    LogFormat,
+    LogLevel,
+    NotAServiceLink,
+    Several,
+)
 from pulsegate.registry.fields import DNS_LABEL, Label
 from pulsegate.registry.limits import MOST_PER_NAMESPACE
 from pulsegate.registry.sharing import EVERY_NAMESPACE
@@ -85,6 +92,8 @@ class Settings(Flags):
     """Writes a second to the API server, of all kinds together."""
     log_level: LogLevel = "info"
     """The least severe messages that are logged."""
+    log_format: LogFormat = "text"
+    """Each line of the log is text, or a JSON object."""
 
     @model_validator(mode="after")
     def _standalone_stays_private(self) -> Self:

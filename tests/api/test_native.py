@@ -10,7 +10,6 @@ import aiohttp
 import jsonschema
 import openapi_spec_validator
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from sandbox.fleet import Fleet
 from sandbox.process import until
@@ -223,15 +222,3 @@ async def test_answers_match_the_openapi_document(api, standalone):
         responses = document["paths"]["/v1/namespaces/{namespace}" + route][method]["responses"]
         schema = responses[str(status)]["content"]["application/json"]["schema"]
         jsonschema.validate(answer.body, schema | {"components": document["components"]})
-
-
-async def test_metrics_count_instances_and_beats(api, standalone):
-    await api.register("a")
-    await api.beat("a")
-    async with aiohttp.request("GET", f"{standalone.url}/metrics") as response:
-        families = list(text_string_to_metric_families(await response.text()))
-    samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
-    assert samples["pulsegate_instances", "Healthy"] == 1
-    assert samples["pulsegate_instances", "Preserved"] == 0
-    assert samples[("pulsegate_heartbeats_total",)] == 1
-    assert all(family.name.startswith("pulsegate_") for family in families)

@@ -20,7 +20,8 @@ from sandbox.server import Pulsegate, install_chart
 from tests.support import LASTING, OPEN, becomes, gate
 
 PUBLIC = {"/healthz", "/readyz", "/metrics", "/openapi.json"}
-FOR_REPLICAS = {"/peers"}
+PUBLIC |= {"/static/style.css", "/static/live.js", "/static/icon.svg"}
+FOR_REPLICAS = {"/peers", "/peers/questions"}
 OWNER, NEIGHBOUR, FOREIGNER = "127.0.9.1", "127.0.9.2", "127.0.9.3"
 # What an Eureka id may be followed by.
 OPERATIONS = ["", "/status?value=DOWN", "/metadata?k=v"]

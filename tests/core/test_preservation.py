@@ -1,10 +1,11 @@
+import math
 import random
 
 import pytest
 
 from pulsegate.registry.instance import POD_TERMINATING, RENEWING, Instance, Phase, Pod
 from pulsegate.registry.lease import Lease
-from pulsegate.registry.preservation import Census
+from pulsegate.registry.preservation import Census, kept_for
 from pulsegate.registry.spec import SelfPreservation
 from tests.core.world import key, spec
 
@@ -35,6 +36,23 @@ def test_half_cut_off_and_back_leaves_everyone_listed(world):
     assert not world.unlisted()
     assert sum(change.began_preservation for _, change in world.changes) == 1
     assert sum(change.ended_preservation for _, change in world.changes) == 1
+
+
+@pytest.mark.parametrize("asked_after", [30, 905])
+def test_it_foretells_when_a_kept_one_goes(world, asked_after):
+    cut(world, world.fleet(40)[:20])
+    world.run(asked_after)
+    lease, now = world.registry.lease(key("i0")), world.registry.clock.now()
+    foretold = world.time + kept_for(lease, SelfPreservation(), now)
+    world.run(950 - asked_after)
+    assert world.unlisted()["i0"] == pytest.approx(foretold, abs=2)
+
+
+def test_it_foretells_no_end_while_none_renews(world):
+    cut(world, world.fleet(5))
+    world.run(30)
+    lease, now = world.registry.lease(key("i0")), world.registry.clock.now()
+    assert kept_for(lease, SelfPreservation(), now) == math.inf
 
 
 @pytest.mark.parametrize(("silent", "kept"), [(15, False), (16, True)])

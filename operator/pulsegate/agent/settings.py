@@ -8,7 +8,7 @@ from pydantic_settings import SettingsConfigDict
 from yarl import URL
 
 from pulsegate.client.access import Access, http_url
-from pulsegate.environment import LogLevel, NotAServiceLink, Several
+from pulsegate.environment import LogFormat, LogLevel, NotAServiceLink, Several
 from pulsegate.registry.spec import DEFAULT_INTERVAL
 
 
@@ -68,3 +68,5 @@ class AgentSettings(Access):
     """Seconds to wait after deregistering, so that callers stop before the service does."""
     log_level: LogLevel = "info"
     """The least severe messages that are logged."""
+    log_format: LogFormat = "text"
+    """Each line of the log is text, or a JSON object."""

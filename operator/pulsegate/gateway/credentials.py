@@ -1,38 +1,19 @@
 """Turns an Authorization header into the namespaces that it is good for."""
 
-import asyncio
 import binascii
-import contextlib
 import hashlib
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
-
-from async_lru import alru_cache
 
 from pulsegate.environment import AUDIENCE
-from pulsegate.errors import Unauthenticated, Unavailable
+from pulsegate.errors import Unauthenticated
 from pulsegate.gateway import sessions
 from pulsegate.gateway.lockout import Lockout
+from pulsegate.gateway.tokens import Grant, Review, Tokens
 from pulsegate.registry.instance import Key
-from pulsegate.registry.spec import PodRef
 
 CREDENTIAL_LABEL = "pulsegate.dev/credential"
-
-RECHECK_PAUSE = 30.0
-RECHECKS_PER_SECOND = 10
-MOST_WAITING_FOR_REVIEW = 10_000
-
-
-class Grant(NamedTuple):
-    namespaces: Collection[str]
-    # The pod that a token was made for.
-    pod: PodRef | None = None
-
-
-# Gives None for a bad token. It raises Unavailable if it cannot tell.
-TokenReview = Callable[[str], Awaitable[Grant | None]]
+_OUR_TOKEN = f"a current service account token for the audience {AUDIENCE}"
 
 
 def login_digest(username: bytes, password: bytes) -> bytes:
@@ -40,29 +21,34 @@ def login_digest(username: bytes, password: bytes) -> bytes:
     return hashlib.sha256(username.rstrip(b"\r\n") + b":" + password.rstrip(b"\r\n")).digest()
 
 
-def _digest(basic: str) -> bytes:
+def _decoded(basic: str) -> tuple[bytes, bytes]:
     try:
         username, _, password = binascii.a2b_base64(basic).partition(b":")
     except ValueError:
         raise Unauthenticated("the Basic credentials are not valid base64") from None
-    return login_digest(username, password)
+    return username, password
 
 
 class Credentials:
     def __init__(
-        self, review: TokenReview, secret: Callable[[], bytes | None], seconds: Callable[[], int]
+        self,
+        review_client: Review,
+        review_onlooker: Review,
+        secret: Callable[[], bytes | None],
+        seconds: Callable[[], int],
     ) -> None:
+        self.clients = Tokens(review_client, f"the token is not {_OUR_TOKEN}")
+        self.onlookers = Tokens(
+            review_onlooker,
+            f"this is not a credential Secret's login, {_OUR_TOKEN}, "
+            "or a token that may list ServiceInstances in all namespaces",
+        )
         self._secret = secret
         self._seconds = seconds
         self._of_session = lru_cache(maxsize=65_536)(self._check_session)
-        self._review = review
-        # Callers with the same new token share one review, and a bad token is not asked twice.
-        self._first_review = alru_cache(maxsize=4096, ttl=10)(self._review_once)
-        self._waiting = Counter[str | None]()
-        self._tokens: dict[str, Grant] = {}
         self._lockout = Lockout()
         self._secrets: dict[Key, bytes] = {}
-        self._logins: dict[bytes, set[str]] = {}
+        self._logins: dict[bytes, dict[str, str]] = {}
         self._of_login = lru_cache(maxsize=1024)(self._check_login)
 
     def set_secret(self, key: Key, digest: bytes | None) -> None:
@@ -73,13 +59,13 @@ class Credentials:
         self._logins = {}
         self._of_login.cache_clear()
         self._of_session.cache_clear()
-        for secret, login in self._secrets.items():
-            self._logins.setdefault(login, set()).add(secret.namespace)
+        for (namespace, name), login in self._secrets.items():
+            self._logins.setdefault(login, {})[namespace] = f"the login of the Secret {name}"
 
-    async def grant(self, authorization: str, peer: str | None) -> Grant:
+    async def grant(self, authorization: str, peer: str | None, tokens: Tokens) -> Grant:
         scheme, _, value = authorization.partition(" ")
         scheme = scheme.lower()
-        if scheme == "bearer" and (known := self._tokens.get(value)):
+        if scheme == "bearer" and (known := tokens.known.get(value)):
             return known
         if scheme == "session":
             # It cannot be guessed, and costs the API server nothing.
@@ -92,7 +78,7 @@ class Credentials:
         self._lockout.check(peer)
         try:
             if scheme == "bearer":
-                return await self._of_new_token(value.strip(), peer)
+                return await tokens.learn(value.strip(), peer)
             if scheme != "basic":
                 raise Unauthenticated("the Authorization header must be Bearer or Basic")
             grant = self._of_login(value)
@@ -102,10 +88,21 @@ class Credentials:
         self._lockout.succeeded(peer, value)
         return grant
 
+    async def grant_a_look(self, authorization: str, peer: str | None) -> Grant:
+        """A browser asks only for a password, so a token will do for one."""
+        scheme, _, value = authorization.partition(" ")
+        if scheme.lower() == "basic":
+            username, password = _decoded(value)
+            if login_digest(username, password) not in self._logins:
+                authorization = f"Bearer {password.decode(errors='replace').strip()}"
+        return await self.grant(authorization, peer, self.onlookers)
+
     def login_of(self, authorization: str) -> bytes | None:
         """For a session or a password that has just been accepted."""
         scheme, _, value = authorization.partition(" ")
-        return self._of_session(self._secret(), value) if scheme == "Session" else _digest(value)
+        if scheme == "Session":
+            return self._of_session(self._secret(), value)
+        return login_digest(*_decoded(value))
 
     def stand(self, logins: set[bytes]) -> bool:
         return logins <= self._logins.keys()
@@ -113,44 +110,10 @@ class Credentials:
     def _check_session(self, secret: bytes | None, token: str) -> bytes | None:
         return sessions.login_of(secret or b"", token, self._logins)
 
-    async def recheck_tokens(self) -> None:
-        """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.
-
-        While the API server is away a known token stays good: nobody could get a new one.
-        """
-        while True:
-            await asyncio.sleep(RECHECK_PAUSE)
-            for token in list(self._tokens):
-                with contextlib.suppress(Unavailable):
-                    if await self._review(token) is None:
-                        self._first_review.cache_invalidate(token)
-                        del self._tokens[token]
-                await asyncio.sleep(1 / RECHECKS_PER_SECOND)
-
     def _check_login(self, encoded: str) -> Grant:
-        if namespaces := self._logins.get(_digest(encoded)):
+        if namespaces := self._logins.get(login_digest(*_decoded(encoded))):
             return Grant(namespaces)
         raise Unauthenticated(
             f"no Secret labelled {CREDENTIAL_LABEL}=true has this username and password, "
             "in a namespace where pulsegate may read Secrets"
         )
-
-    async def _of_new_token(self, token: str, peer: str | None) -> Grant:
-        # One address must leave room for the others.
-        if self._waiting.total() + self._waiting[peer] >= MOST_WAITING_FOR_REVIEW:
-            raise Unavailable("too many new tokens are waiting to be checked")
-        self._waiting[peer] += 1
-        try:
-            grant = await self._first_review(token) if token and token.isascii() else None
-        finally:
-            if others := self._waiting.pop(peer) - 1:
-                self._waiting[peer] = others
-        if grant is None:
-            raise Unauthenticated(
-                f"the token is not a current service account token for the audience {AUDIENCE}"
-            )
-        self._tokens[token] = grant
-        return grant
-
-    async def _review_once(self, token: str) -> Grant | None:
-        return await self._review(token)

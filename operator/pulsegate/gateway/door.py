@@ -61,8 +61,9 @@ class Door:
                 namespace or (resident.key.namespace if resident else self._default), source
             )
         elif authorization:
-            allowed, pod = await credentials.grant(authorization, peer)
-            caller = Caller(_choose(namespace, allowed, "credential is good for"), source, pod)
+            allowed, pod, _ = await credentials.grant(authorization, peer, credentials.clients)
+            namespace = _choose(namespace, allowed, "credential is good for")
+            caller = Caller(namespace, source, pod, None, allowed[namespace])
         else:
             resident = self._registry.pods.at(source) or await self._unknown_pod(source)
             namespace = _choose(namespace, (resident.key.namespace,), "pod is in")
@@ -74,13 +75,29 @@ class Door:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
         return caller
 
+    async def admit_onlooker(self, request: web.BaseRequest) -> Collection[str] | None:
+        """The namespaces that someone may look from. None is all of them."""
+        if closed := self._store.closed:
+            raise Unavailable(closed)
+        if (credentials := self._store.credentials) is None:
+            return None
+        if not (authorization := request.headers.get("Authorization")):
+            return [(await self.admit(request, None)).namespace]
+        grant = await credentials.grant_a_look(authorization, request.remote)
+        served = [name for name in grant.namespaces if name in (self._served or (name,))]
+        if not (served or grant.sees_all):
+            raise Unauthenticated("this credential is good for no namespace that is served here")
+        return None if grant.sees_all else served
+
     async def log_in(self, username: str, password: str, peer: str | None) -> str:
         """If nobody is asked for credentials, any will do."""
         if closed := self._store.closed:
             raise Unavailable(closed)
         login = f"{username}:{password}".encode(errors="replace")
         if credentials := self._store.credentials:
-            await credentials.grant(f"Basic {base64.b64encode(login).decode()}", peer)
+            await credentials.grant(
+                f"Basic {base64.b64encode(login).decode()}", peer, credentials.clients
+            )
         digest = login_digest(*login.split(b":", 1))
         return sessions.token_for(self._store.peer_secret or b"", digest, self._store.seconds())
 

@@ -30,17 +30,21 @@ class Gateway:
         self.sharing = sharing
         self.now = store.replica.ledger.now
         self.hints = Hints(store.replica, sharing)
+        self.beats = {"native": 0, "eureka": 0, "nacos": 0}
         self._replica = store.replica
         self._store = store
 
-    def beat(self, caller: Caller, key: Key, revision: int | None = None) -> Instance | None:
+    def beat(
+        self, protocol: str, caller: Caller, key: Key, revision: int | None = None
+    ) -> Instance | None:
         """None tells the client to register again."""
         if caller.confined_to and (known := self.registry.get(key)) and not caller.owns(known):
             caller.check_may_change(known)
             return None
-        instance = self.registry.beat(key, revision)
+        instance = self.registry.beat(key, revision, caller)
         if instance is None:
             return None
+        self.beats[protocol] += 1
         if key in self.hints.moved or (revision and revision != instance.revision):
             self.hints.odd_beat(instance, caller.source, revision)
         if instance.pod is None and self.registry.pods.knows(
@@ -85,6 +89,7 @@ class Gateway:
         command = Command(Verb.REGISTER, key, spec)
         await (self._durably if spec.lifecycle is Lifecycle.PERSISTENT else self._submit)(command)
         if instance := self.registry.get(key):
+            self.registry.credit(key, caller)
             return instance
         raise Unavailable(f"{key} was removed as it registered: try again")
 

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from time import perf_counter
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -11,12 +12,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from pulsegate.errors import Invalid, Refusal, TooLarge
+from pulsegate.gateway.meters import Meter, Meters
 from pulsegate.registry.limits import LARGEST_RECORD
 
 LARGEST_BODY = LARGEST_RECORD
 
 JSON = {"Content-Type": "application/json"}
-_HEADERS_BY_STATUS = {
+HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": 'Basic realm="pulsegate"'},
     429: {"Retry-After": "10"},
     503: {"Retry-After": "1"},
@@ -36,15 +38,20 @@ class Route(NamedTuple):
 
 
 class Router:
-    """Tries routes in the order given. Doubled and trailing slashes make no difference."""
+    """Tries routes in the order given. Doubled and trailing slashes make no difference.
 
-    def __init__(self, routes: Iterable[Route]) -> None:
+    Those whose protocol has no name are counted in no metric.
+    """
+
+    def __init__(self, routes_by_protocol: Mapping[str, Iterable[Route]], meters: Meters) -> None:
         # Whether each answer asks its client to reconnect, which takes it to another replica.
         self.draining = False
-        self._routes: dict[str, list[tuple[re.Pattern[str], Handler]]] = {}
-        for method, path, handler in routes:
-            pattern = re.compile(_PATH_SYNTAX.sub(_as_regex, path) + "/*+")
-            self._routes.setdefault(method, []).append((pattern, handler))
+        self._routes: dict[str, list[tuple[re.Pattern[str], Handler, Meter]]] = {}
+        for protocol, routes in routes_by_protocol.items():
+            for method, path, handler in routes:
+                pattern = re.compile(_PATH_SYNTAX.sub(_as_regex, path) + "/*+")
+                meter = meters[protocol, method] if protocol else Meter()
+                self._routes.setdefault(method, []).append((pattern, handler, meter))
 
     def server(self) -> web.Server:
         log = logging.getLogger(__name__)
@@ -54,15 +61,24 @@ class Router:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path
-        for pattern, handler in self._routes.get(request.method, ()):
+        for pattern, handler, meter in self._routes.get(request.method, ()):
             if match := pattern.fullmatch(path):
                 parts = match.groups()
                 if "%" in path:
                     parts = tuple(part and unquote(part) for part in parts)
+                started = perf_counter()
                 try:
                     response = await handler(request, *parts)
                 except Refusal as refusal:
                     response = error_response(refusal.status, str(refusal))
+                except Exception:
+                    meter.note(500, perf_counter() - started)
+                    raise
+                # A stream takes as long as its client likes.
+                if type(response) is web.StreamResponse:
+                    meter.statuses[200] += 1
+                else:
+                    meter.note(response._status, perf_counter() - started)
                 if self.draining:
                     response.force_close()
                 return response
@@ -72,7 +88,7 @@ class Router:
         allowed = ", ".join(
             method
             for method, routes in self._routes.items()
-            if any(pattern.fullmatch(path) for pattern, _ in routes)
+            if any(pattern.fullmatch(path) for pattern, *_ in routes)
         )
         if not allowed:
             return error_response(404, "no such route: /openapi.json lists them")
@@ -99,7 +115,7 @@ def json_response(document: object, status: int = 200) -> web.Response:
 
 def error_response(status: int, message: str) -> web.Response:
     response = json_response({"error": message}, status)
-    response.headers.update(_HEADERS_BY_STATUS.get(status, {}))
+    response.headers.update(HEADERS_BY_STATUS.get(status, {}))
     if status == 503:
         # Another replica may be able to answer.
         response.force_close()

@@ -27,6 +27,7 @@ class Reply(web.StreamResponse):
             f"{name}: {value}\r\n" for name, value in {**(headers or {}), **length}.items()
         )
         self._head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{fields}".encode()
+        self._status = status
         self.content = body
 
     def force_close(self) -> None:

@@ -1,6 +1,8 @@
 """What stands behind the registry."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from pulsegate.gateway.credentials import Credentials
 from pulsegate.registry.instance import Instance, Key
@@ -8,6 +10,16 @@ from pulsegate.registry.limits import with_service
 from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.replicas.ledger import MICROSECONDS
 from pulsegate.replicas.replica import Replica
+
+
+class Vitals(NamedTuple):
+    """How the two ways between us and Kubernetes are doing. Ages are in seconds."""
+
+    storing: bool
+    write_queue: Mapping[str, int]
+    write_age: float
+    writes: Mapping[str, int]
+    watch_ages: Mapping[str, float]
 
 
 class Store:
@@ -34,6 +46,10 @@ class Store:
     def may_judge(self) -> bool:
         """Whether silence can be held against anyone just now."""
         return True
+
+    @property
+    def vitals(self) -> Vitals | None:
+        return None
 
     def seconds(self) -> int:
         """On the clock that replicas share, which no jump of a wall clock moves."""

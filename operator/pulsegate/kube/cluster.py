@@ -6,7 +6,7 @@ import logging
 from typing import Any, Self
 
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.store import Store
+from pulsegate.gateway.store import Store, Vitals
 from pulsegate.kube import preflight, registries
 from pulsegate.kube.api import Api, ApiError
 from pulsegate.kube.cache import Cache
@@ -44,6 +44,7 @@ class Cluster(Store):
         self._settings = settings
         self._starting: str | None = "pulsegate is starting"
         self._lack: str | None = None
+        self._watches: list[Watches] = []
         self._election = Election(replica)
         self._lease = Lease(api, settings.own_namespace, self._election, replica.me)
         self._writer = Writer(settings.write_rate, self._election.holds)
@@ -82,6 +83,13 @@ class Cluster(Store):
         # An unready replica gets no traffic, so the silence would be our own.
         return self._election.may_judge and not self.problem
 
+    @property
+    def vitals(self) -> Vitals:
+        ages = {kind: age for watches in self._watches for kind, age in watches.ages().items()}
+        # What a former leader left in its queue is for the new one to write.
+        waiting = self._writer.backlog(counted=self.replica.leader is not None)
+        return Vitals(self._election.storing, *waiting, self._writer.outcomes, ages)
+
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         await self._wait_until_equipped()
         tasks.create_task(self._stay_equipped())
@@ -89,12 +97,13 @@ class Cluster(Store):
         self._starting = "pulsegate is loading the registry"
         parts = (self._pods, self._registries, self._instances, self._services)
         caches: list[Cache[Any]] = [*(part.cache for part in parts), self._services.slices]
-        watches = [Watches(self._api, caches, self._settings.namespace)]
+        self._watches.append(Watches(self._api, caches, self._settings.namespace))
         if self._sources:
             namespaces = self._settings.secret_namespaces
-            watches.append(Watches(self._api, [self._sources.cache], namespaces))
-            tasks.create_task(self._sources.credentials.recheck_tokens())
-        await asyncio.gather(*(watch.start(tasks) for watch in watches))
+            self._watches.append(Watches(self._api, [self._sources.cache], namespaces))
+            tasks.create_task(self._sources.credentials.clients.recheck())
+            tasks.create_task(self._sources.credentials.onlookers.recheck())
+        await asyncio.gather(*(watch.start(tasks) for watch in self._watches))
 
         if await self._lease.visit():
             self._take_over()

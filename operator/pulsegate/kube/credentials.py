@@ -8,9 +8,19 @@ from aiolimiter import AsyncLimiter
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, Grant, login_digest
+from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, login_digest
 from pulsegate.gateway.store import Store
-from pulsegate.kube.api import SECRETS, TOKEN_REVIEWS, Api, ApiError, Json
+from pulsegate.gateway.tokens import Grant
+from pulsegate.kube.api import (
+    INSTANCES,
+    SECRETS,
+    SUBJECT_REVIEWS,
+    TOKEN_REVIEWS,
+    Api,
+    ApiError,
+    Json,
+    Kind,
+)
 from pulsegate.kube.cache import Cache, key_of
 from pulsegate.registry.spec import PodRef
 
@@ -24,7 +34,9 @@ MOST_REVIEWS_IN_FLIGHT = 16
 
 class CredentialSources:
     def __init__(self, api: Api, store: Store) -> None:
-        self.credentials = Credentials(self._review, lambda: store.peer_secret, store.seconds)
+        self.credentials = Credentials(
+            self._review_client, self._review_onlooker, lambda: store.peer_secret, store.seconds
+        )
         self.cache = Cache(api, SECRETS, _read_secret, selector=f"{CREDENTIAL_LABEL}=true")
         self.cache.subscribe(lambda key, _, digest: self.credentials.set_secret(key, digest))
         self._api = api
@@ -32,25 +44,43 @@ class CredentialSources:
         # Reviews share the client's connections with the Lease, and must not take them all.
         self._slots = asyncio.Semaphore(MOST_REVIEWS_IN_FLIGHT)
 
-    async def _review(self, token: str) -> Grant | None:
-        review = TOKEN_REVIEWS.new({}, spec={"token": token, "audiences": [AUDIENCE]})
+    async def _review_client(self, token: str) -> Grant | None:
+        return _grant(await self._user(token, [AUDIENCE]))
+
+    async def _review_onlooker(self, token: str) -> Grant | None:
+        ours = await self._user(token, [AUDIENCE])
+        if user := ours or await self._user(token, []):
+            listing = {"verb": "list", "group": INSTANCES.group, "resource": INSTANCES.plural}
+            subject = {name: user.get(name) for name in ("uid", "groups", "extra")}
+            question = {"user": user["username"], "resourceAttributes": listing, **subject}
+            if (await self._ask(SUBJECT_REVIEWS, question))["allowed"]:
+                return Grant({}, sees_all=True)
+        return _grant(ours)
+
+    async def _user(self, token: str, audiences: list[str]) -> Json | None:
+        """With no audience, it is the API server's own."""
+        status = await self._ask(TOKEN_REVIEWS, {"token": token, "audiences": audiences})
+        good = status.get("authenticated") and set(audiences) <= set(status.get("audiences", ()))
+        return status["user"] if good else None
+
+    async def _ask(self, kind: Kind, spec: Json) -> Json:
         try:
             async with self._slots, self._budget:
-                answer = await self._api.call("POST", TOKEN_REVIEWS.collection(), review)
+                answer = await self._api.call("POST", kind.collection(), kind.new({}, spec=spec))
         except ApiError as error:
-            log.debug("cannot review a token: %s", error)
+            log.debug("a %s failed: %s", kind.name, error)
             raise Unavailable("the API server could not be asked about this token") from None
-        status = answer["status"]
-        if not status.get("authenticated") or AUDIENCE not in status.get("audiences", ()):
-            return None
-        match status["user"]["username"].split(":"):
-            case ["system", "serviceaccount", str(namespace), _]:
-                extra = status["user"].get("extra", {})
-                name, uid = (
-                    extra.get(f"{POD_CLAIM}-{part}", [None])[0] for part in ("name", "uid")
-                )
-                return Grant((namespace,), PodRef(name=name, uid=uid) if name else None)
-        return None
+        return dict(answer["status"])
+
+
+def _grant(user: Json | None) -> Grant | None:
+    match user and user["username"].split(":"):
+        case ["system", "serviceaccount", str(namespace), account] if user:
+            extra = user.get("extra", {})
+            name, uid = (extra.get(f"{POD_CLAIM}-{part}", [None])[0] for part in ("name", "uid"))
+            known_as = {namespace: f"a token of the service account {account}"}
+            return Grant(known_as, PodRef(name=name, uid=uid) if name else None)
+    return None
 
 
 def _read_secret(body: Json) -> bytes | None:

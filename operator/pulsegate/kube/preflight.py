@@ -16,6 +16,7 @@ from pulsegate.kube.api import (
     REGISTRIES,
     SECRETS,
     SERVICES,
+    SUBJECT_REVIEWS,
     TOKEN_REVIEWS,
     Api,
     Kind,
@@ -57,6 +58,8 @@ def rights(settings: Settings, *, running: bool = False) -> Iterator[Right]:
         yield Right("get", SECRETS, own, name=lease.SECRET_NAME)
     if not settings.anonymous:
         yield Right("create", TOKEN_REVIEWS)
+        if not running:
+            yield Right("create", SUBJECT_REVIEWS)
         for namespace in settings.secret_namespaces:
             yield from (Right(verb, SECRETS, namespace) for verb in ("list", "watch"))
 

@@ -42,14 +42,37 @@ class Watches:
         self._cues = {
             cache.kind.collection(scope): asyncio.Event() for cache, scope in self._scopes
         }
+        # By path, each watch's latest stream, how much it had brought, and when that last grew.
+        self._streams: dict[str, aiohttp.StreamReader] = {}
+        self._heard = dict.fromkeys(self._cues, (0, time.monotonic()))
+
+    def ages(self) -> dict[str, float]:
+        """By kind, how long the API server has been silent on the stalest of its watches."""
+        now, ages = time.monotonic(), dict[str, float]()
+        for cache, scope in self._scopes:
+            age = now - self._heard[cache.kind.collection(scope)][1]
+            ages[cache.kind.name] = max(age, ages.get(cache.kind.name, 0))
+        return ages
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once every cache is complete."""
         # kopf ends on lasting API errors, and cancels every task of its loop as it goes.
         threading.Thread(target=self._keep_kopf_running, name="kopf", daemon=True).start()
+        tasks.create_task(self._listen())
         await asyncio.gather(*(self._list_on_cue(*scope) for scope in self._scopes))
         for scope in self._scopes:
             tasks.create_task(self._keep_listing(*scope))
+
+    async def _listen(self) -> None:
+        """kopf passes on no bookmarks, and they are all that a quiet watch brings."""
+        while True:
+            await asyncio.sleep(1)
+            for path, stream in self._streams.items():
+                if stream.total_bytes != self._heard[path][0]:
+                    self._heard[path] = (stream.total_bytes, time.monotonic())
+
+    def _on_stream(self, path: str, stream: aiohttp.StreamReader) -> None:
+        self._streams[path], self._heard[path] = stream, (0, time.monotonic())
 
     async def _keep_listing(self, cache: Cache[Any], namespace: str) -> None:
         while True:
@@ -143,6 +166,8 @@ class Watches:
         response = await send(request)
         if cue and response.ok:
             self._loop.call_soon_threadsafe(cue.set)
+        elif path in self._cues and response.ok:
+            self._loop.call_soon_threadsafe(self._on_stream, path, response.content)
         if response.status in (403, 404):
             self._loop.call_soon_threadsafe(self._api.denied.set)
         return response

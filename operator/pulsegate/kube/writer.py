@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
@@ -47,6 +48,9 @@ class Writer:
         self._queues = {priority: OrderedDict[Job, None]() for priority in Priority}
         # A job waits here, and in its queue unless a write of its own is in flight.
         self._waiting: dict[Job, Priority] = {}
+        # Since when each has been owed a write, however many have failed. The oldest is first.
+        self._owed_since = OrderedDict[Job, float]()
+        self.outcomes = {"stored": 0, "failed": 0}
         self._in_flight: set[Job] = set()
         self._backoffs: dict[Job, float] = {}
         self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
@@ -60,12 +64,19 @@ class Writer:
                 return
             self._queues[queued].pop(job, None)
         self._waiting[job] = priority
+        self._owed_since.setdefault(job, time.monotonic())
         if job not in self._in_flight:
             self._queues[priority][job] = None
             self._marked.set()
 
     def queued(self, priority: Priority) -> int:
         return len(self._queues[priority])
+
+    def backlog(self, *, counted: bool) -> tuple[dict[str, int], float]:
+        """How many writes of each priority wait, and for how long the oldest has."""
+        now = time.monotonic()
+        depths = {each.name.lower(): counted * self.queued(each) for each in Priority}
+        return depths, counted * (now - next(iter(self._owed_since.values()), now))
 
     @property
     def idle(self) -> bool:
@@ -96,7 +107,7 @@ class Writer:
             planner, key = job
             if write := planner(key):
                 return job, priority, write
-            self._backoffs.pop(job, None)
+            self._settle(job)
             await asyncio.sleep(0)
 
     async def _send(self, job: Job, priority: Priority, write: Write) -> None:
@@ -104,15 +115,21 @@ class Writer:
             await write()
         except ApiError as error:
             self._slots.release()
+            self.outcomes["failed"] += 1
             # The job stays in flight meanwhile, so marking it again cannot cut the pause short.
             await self._back_off(job, error)
         else:
             self._slots.release()
-            self._backoffs.pop(job, None)
+            self.outcomes["stored"] += 1
+            self._settle(job)
             priority = Priority.TRANSITION if priority is Priority.CREATE else priority
         # One write may call for another, as a create does for a status.
         self._in_flight.remove(job)
         self.mark(*job, min(priority, self._waiting.pop(job, priority)))
+
+    def _settle(self, job: Job) -> None:
+        self._backoffs.pop(job, None)
+        self._owed_since.pop(job, None)
 
     async def _back_off(self, job: Job, error: ApiError) -> None:
         if error.status == 429:

@@ -19,6 +19,15 @@ class Caller(NamedTuple):
     token_pod: PodRef | None = None
     # Set if its address is all that vouches for it. Then it speaks only for this pod.
     confined_to: Resident | None = None
+    # In words, for people.
+    credential: str | None = None
+
+    def __str__(self) -> str:
+        if self.confined_to:
+            return f"{self.source}, the pod {self.confined_to.key.name}"
+        pod = f" for the pod {self.token_pod.name}" if self.token_pod else ""
+        where = self.source or "Someone behind a proxy"
+        return f"{where}, with {self.credential or 'no credential'}{pod}"
 
     def pod(self, pods: PodBook) -> Resident | None:
         if self.confined_to:

@@ -3,9 +3,16 @@
 import heapq
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
+from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import ALIVE, Instance, Key, Phase
 from pulsegate.registry.spec import State
+
+
+class Tally(NamedTuple):
+    renewing: int
+    crowd: int
 
 
 @dataclass(slots=True, eq=False)
@@ -14,8 +21,12 @@ class Lease:
     last_beat: float
     # The wall time of that beat, for people.
     renewal_time: float | None = None
+    # Who sent that beat or, if another replica took it, that replica's name.
+    sender: Caller | str | None = None
     # Whether a beat has nothing to do but move `last_beat`.
     steady: bool = False
+    # What self-preservation last went by.
+    tally: Tally | None = None
     # Since when self-preservation has been saying no to a Preserved instance.
     doubted_since: float | None = None
     # When another instance of the service last registered at this one's address and port.

@@ -3,19 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from math import inf
 
 from pulsegate.registry.instance import PRESERVED, Cause
-from pulsegate.registry.lease import Lease
+from pulsegate.registry.lease import Lease, Tally
 from pulsegate.registry.spec import SelfPreservation
 
 # Instances whose last beats lie further apart than this did not fall to the same fault.
 CROWD_WINDOW = 120.0
-
-
-class Tally(NamedTuple):
-    renewing: int
-    crowd: int
 
 
 class Census:
@@ -66,7 +61,7 @@ class Jury:
             return None
 
         unheard = self._now - lease.last_beat
-        renewing, crowd = self._census(instance.key.namespace).tally(unheard)
+        renewing, crowd = lease.tally = self._census(instance.key.namespace).tally(unheard)
         if (
             crowd >= policy.min_silent
             and 100 * renewing < policy.threshold_percent * (renewing + crowd)
@@ -94,6 +89,16 @@ class Jury:
     @cached_property
     def _census_of_all(self) -> Census:
         return Census(self._everyone, self._now)
+
+
+def kept_for(lease: Lease, policy: SelfPreservation, now: float) -> float:
+    """How much longer a Preserved instance stays, if nothing changes."""
+    doubted_since = lease.doubted_since
+    if doubted_since is None:
+        if not (lease.tally and lease.tally.renewing):
+            return inf
+        doubted_since = lease.last_beat + policy.max_duration_seconds
+    return max(0, doubted_since + lease.instance.terms.timeout - now)
 
 
 def _because(evidence: str) -> Cause:

@@ -5,6 +5,7 @@ from math import inf
 
 from pulsegate.errors import Conflict
 from pulsegate.registry import expiry, succession
+from pulsegate.registry.callers import Caller
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.instance import (
     ALIVE,
@@ -44,7 +45,7 @@ class Registry(Roll):
         # Whether changes only repeat what is stored.
         self.loading = False
         self.pods = PodBook(clock.now)
-        self._most = most_per_namespace
+        self.most_per_namespace = most_per_namespace
         self._policies: dict[str, SelfPreservation] = {}
         self._nacos_services: dict[str, dict[str, NacosService]] = {}
         self.on_nacos_services: Callable[[str], None] = lambda namespace: None
@@ -57,7 +58,9 @@ class Registry(Roll):
 
     # What clients say.
 
-    def beat(self, key: Key, revision: int | None = None) -> Instance | None:
+    def beat(
+        self, key: Key, revision: int | None = None, sender: Caller | None = None
+    ) -> Instance | None:
         """Renew a lease. None tells the client to register again: we lack its latest record."""
         lease = self._table.leases.get(key)
         if lease is None:
@@ -74,6 +77,7 @@ class Registry(Roll):
             self._hear(lease, instance)
             instance = lease.instance
         self.beats += 1
+        lease.sender = sender
         return None if revision and revision > (instance.revision or 0) else instance
 
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
@@ -100,7 +104,12 @@ class Registry(Roll):
                 f"{key} is {lease.instance.spec.lifecycle}, and a lifecycle cannot change: "
                 "deregister it first"
             )
-        check_room(self._table, replaced[0].instance.key if replaced else key, spec, self._most)
+        check_room(
+            self._table,
+            replaced[0].instance.key if replaced else key,
+            spec,
+            self.most_per_namespace,
+        )
         for earlier in replaced:
             self._remove(earlier, REPLACED)
 
@@ -120,6 +129,11 @@ class Registry(Roll):
         self._hear(lease, instance)
         return lease.instance
 
+    def credit(self, key: Key, sender: Caller | str) -> None:
+        """Say whose registration it was that has just renewed a lease."""
+        if lease := self._table.leases.get(key):
+            lease.sender = sender
+
     def report(self, key: Key, state: State) -> None:
         """Take a client's word on its state, without the rest of a registration."""
         lease = self._table.leases.get(key)
@@ -131,7 +145,7 @@ class Registry(Roll):
     def add_metadata(self, key: Key, metadata: dict[str, str]) -> None:
         if (instance := self.get(key)) and not instance.declared:
             grown = with_metadata(instance.spec, metadata)
-            check_room(self._table, key, grown, self._most)
+            check_room(self._table, key, grown, self.most_per_namespace)
             self.amend(key, metadata=grown.metadata)
 
     def deregister(self, key: Key) -> bool:
@@ -193,6 +207,9 @@ class Registry(Roll):
             for lease in list(self._table.by_pod[key]):
                 self._commit(lease, self._following_pod(lease.instance))
 
+    def policy(self, namespace: str) -> SelfPreservation:
+        return self._policies.get(namespace, _DEFAULT_POLICY)
+
     def set_policy(self, namespace: str, policy: SelfPreservation | None) -> None:
         if policy:
             self._policies[namespace] = policy
@@ -221,7 +238,7 @@ class Registry(Roll):
         if (lease := self._table.leases.get(key)) and key not in self.renewed:
             lease.renewal_time = renewal_time
 
-    def beat_elsewhere(self, key: Key, age: float, *, revives: bool) -> None:
+    def beat_elsewhere(self, key: Key, age: float, replica: str, *, revives: bool) -> None:
         """Renew a lease as of a beat that a follower took."""
         lease, when = self._table.leases.get(key), self.clock.now() - age
         if lease is None or when <= lease.last_beat or age > lease.instance.terms.timeout:
@@ -232,6 +249,7 @@ class Registry(Roll):
             self._hear(lease, lease.instance)
         if lease.steady:
             self._renew(lease, age)
+            lease.sender = replica
 
     def allow_for_lost_beats(self) -> None:
         """A replica has gone quiet, and may be taking beats that we will never hear of."""
@@ -265,8 +283,7 @@ class Registry(Roll):
             if (deadline := expiry.deadline(lease, self._beats_lost_at)) > now:
                 self._schedule.no_later_than(key, deadline)
             else:
-                policy = self._policies.get(key.namespace, _DEFAULT_POLICY)
-                overdue.append((lease, jury.excuse(lease, policy)))
+                overdue.append((lease, jury.excuse(lease, self.policy(key.namespace))))
 
         for lease, excuse in overdue:
             instance = lease.instance

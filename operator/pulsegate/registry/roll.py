@@ -35,6 +35,15 @@ class Roll:
         lease = self._table.leases.get(key)
         return lease.instance if lease else None
 
+    def lease(self, key: Key) -> Lease | None:
+        """Only to be read."""
+        return self._table.leases.get(key)
+
+    def leases(self, namespace: str, service: str | None = None) -> list[Lease]:
+        if service is None:
+            return list(self._table.by_namespace[namespace])
+        return list(self._table.by_service[namespace, service_key(service)])
+
     def renewal_time(self, key: Key) -> float | None:
         lease = self._table.leases.get(key)
         return lease.renewal_time if lease else None
@@ -52,10 +61,10 @@ class Roll:
         return found
 
     def of_namespace(self, namespace: str) -> list[Instance]:
-        return [lease.instance for lease in self._table.by_namespace[namespace]]
+        return [lease.instance for lease in self.leases(namespace)]
 
     def of_service(self, namespace: str, service: str) -> list[Instance]:
-        return [lease.instance for lease in self._table.by_service[namespace, service_key(service)]]
+        return [lease.instance for lease in self.leases(namespace, service)]
 
     def of_pod(self, key: Key) -> list[Instance]:
         return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]

@@ -37,6 +37,10 @@ class Sharing:
     def scope(self, namespace: str) -> Scope:
         return self._flat or self._scopes.get(namespace) or _alone(namespace)
 
+    def scope_of_all(self, namespaces: Iterable[str]) -> Scope:
+        seen = (self.scope(namespace).names or () for namespace in namespaces)
+        return self._flat or Scope(frozenset().union(*seen))
+
     def scopes_holding(self, namespace: str) -> set[Scope]:
         return {self.scope(viewer) for viewer in self.scope(namespace).names or (namespace,)}
 

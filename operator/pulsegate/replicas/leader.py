@@ -71,11 +71,11 @@ class Leader:
 
     @property
     def idle(self) -> bool:
-        return not self._unsettled and not any(f.unsettled for f in self._in_step())
+        return not self._unsettled and not any(f.unsettled for f in self.in_step())
 
     @property
     def has_successor(self) -> bool:
-        return any(follower.presence is Presence.STAYING for follower in self._in_step())
+        return any(follower.presence is Presence.STAYING for follower in self.in_step())
 
     @property
     def has_all_beats(self) -> bool:
@@ -121,6 +121,8 @@ class Leader:
             if number > follower.taken:
                 if refusal := self._run(command):
                     follower.refusals[number] = (refusal.status, str(refusal))
+                elif command.spec:
+                    self._registry.credit(command.key, report.sender.name)
                 follower.taken = number
                 follower.unsettled.append((number, self.log.head))
         self._take_beats(report, age)
@@ -160,14 +162,14 @@ class Leader:
                 key = Key(namespace, name)
                 # A beat from before a deregistration must not undo it.
                 revives = report.time - age * MICROSECONDS > stamps.get(key, 0)
-                registry.beat_elsewhere(key, age + delay, revives=revives)
+                registry.beat_elsewhere(key, age + delay, report.sender.name, revives=revives)
 
-    def _in_step(self) -> list[Progress]:
+    def in_step(self) -> list[Progress]:
         now = self._ledger.monotonic()
         return [follower for follower in self.followers.values() if follower.in_step(now)]
 
     def _copied_by_all_but(self, one: Progress | None) -> int:
-        return min((f.position for f in self._in_step() if f is not one), default=self.log.head)
+        return min((f.position for f in self.in_step() if f is not one), default=self.log.head)
 
     def _must_answer(self, follower: Progress, now: float) -> bool:
         copied = self._copied_by_all_but(follower) if follower.unsettled else 0

@@ -17,6 +17,10 @@ class Peer(NamedTuple):
     def seat(self) -> str:
         return self.name.rpartition("/")[0]
 
+    @property
+    def host(self) -> str:
+        return self.name.partition("/")[0]
+
 
 class Term(NamedTuple):
     epoch: int

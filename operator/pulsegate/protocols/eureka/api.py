@@ -123,7 +123,9 @@ class EurekaApi:
         elif operation == "metadata":
             added = decode.text_map({key: request.query[key] for key in request.query})
             await gateway.add_metadata(caller, instance, added)
-        elif not gateway.beat(caller, instance.key, query_number(request, "lastDirtyTimestamp")):
+        elif not gateway.beat(
+            "eureka", caller, instance.key, query_number(request, "lastDirtyTimestamp")
+        ):
             return NOT_FOUND
         return OK
 

@@ -8,7 +8,6 @@ from aiohttp import web
 from pulsegate.errors import Refusal
 from pulsegate.gateway.door import Door
 from pulsegate.gateway.http import Route
-from pulsegate.gateway.reply import Reply
 from pulsegate.gateway.sessions import LIFETIME
 from pulsegate.protocols.nacos import calls
 from pulsegate.protocols.nacos.calls import Call
@@ -71,10 +70,10 @@ class NacosApi:
             return web.Response(text=problem, status=503)
         return (calls.bare if version == 1 else calls.wrapped)({"status": "UP"})
 
-    async def _no_news(self, _: Call) -> Reply:
+    async def _no_news(self, _: Call) -> web.StreamResponse:
         """A client that listens for configuration asks again as soon as it is answered."""
         await asyncio.sleep(LONG_POLL)
-        return Reply()
+        return web.StreamResponse(headers={"Content-Length": "0"})
 
     async def _no_configuration(self, *_: object) -> web.Response:
         # Not 404, on which a client erases its snapshot.

@@ -101,7 +101,7 @@ class Connection:
             for slot in self._slots.values():
                 for key, (caller, spec) in slot.items():
                     with contextlib.suppress(Refusal):
-                        if not self._gateway.beat(caller, key):
+                        if not self._gateway.beat("nacos", caller, key):
                             await self._gateway.register(caller, key, spec)
 
     def _owner(self, key: Key) -> str | None:

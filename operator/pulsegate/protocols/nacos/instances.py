@@ -75,7 +75,7 @@ class InstanceRoutes:
 
     def _renew(self, call: Call, sent: Json) -> Instance | None:
         known = self._naming.registered(call.caller, call.service, sent)
-        return self._gateway.beat(call.caller, known.key) if known else None
+        return self._gateway.beat("nacos", call.caller, known.key) if known else None
 
     async def _register_or_beat(self, call: Call) -> Reply:
         if not flag(call.params.get("heartBeat"), False):

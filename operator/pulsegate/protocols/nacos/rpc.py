@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ import grpc
 
 from pulsegate.errors import Invalid, Refusal, Unavailable
 from pulsegate.gateway.door import FORWARDING_HEADERS, Door
+from pulsegate.gateway.meters import Meter
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.calls import authorization
 from pulsegate.protocols.nacos.connection import Connection, as_info
@@ -37,7 +39,8 @@ ERROR = "ErrorResponse"
 
 
 class Rpc:
-    def __init__(self, naming: Naming, door: Door) -> None:
+    def __init__(self, naming: Naming, door: Door, meter: Meter) -> None:
+        self._meter = meter
         self._naming = naming
         self._door = door
         self._connections: dict[str, Connection] = {}
@@ -153,6 +156,7 @@ class Rpc:
             return payload.failure(ERROR, 501, why)
 
         answer, action = self.actions[kind]
+        started, status = time.perf_counter(), 200
         try:
             sent = body.get("headers")
             credential = authorization(
@@ -167,12 +171,16 @@ class Rpc:
             caller = await self._door.admit_from(address, forwarded, credential, None)
             connection.logins |= self._door.logins_of(credential)
             return await action(connection, caller, body)
-        except Unavailable as refusal:
-            return payload.failure(ERROR, 500, str(refusal))
         except Refusal as refusal:
-            return payload.failure(
-                answer, 403 if refusal.status in (401, 403) else 400, str(refusal)
-            )
+            status = refusal.status
+            if isinstance(refusal, Unavailable):
+                return payload.failure(ERROR, 500, str(refusal))
+            return payload.failure(answer, 403 if status in (401, 403) else 400, str(refusal))
+        except Exception:
+            status = 500
+            raise
+        finally:
+            self._meter.note(status, time.perf_counter() - started)
 
     async def _wait_for_set_up(self, peer: str) -> Connection | None:
         with contextlib.suppress(TimeoutError):

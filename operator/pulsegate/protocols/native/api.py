@@ -48,7 +48,7 @@ class NativeApi:
 
     async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
         caller, key = await self._gateway.admit(request, namespace), Key(namespace, name)
-        if instance := self._gateway.beat(caller, key, query_number(request, "revision")):
+        if instance := self._gateway.beat("native", caller, key, query_number(request, "revision")):
             return _renewal(instance.terms.interval)
         if self._registry.get(key):
             raise NotFound(f"the record of {key} is out of date: register again")
@@ -65,7 +65,8 @@ class NativeApi:
         (namespace, name), pod = resident
         caller = Caller(namespace, caller.source, confined_to=resident)
         beaten = [
-            self._gateway.beat(caller, each.key) for each in self._registry.of_pod(resident.key)
+            self._gateway.beat("native", caller, each.key)
+            for each in self._registry.of_pod(resident.key)
         ]
         if pod.ended or not any(beaten):
             taken = self._registry.get(resident.key)

@@ -1,0 +1,1 @@
+"""What shows people and machines how pulsegate is doing: dashboard, metrics, probes, log."""

@@ -1,0 +1,87 @@
+"""Who may look at what, and which replica draws it: the leader, as only it has every beat."""
+
+from importlib.resources import files
+from typing import Any
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from pulsegate.errors import Invalid, Refusal
+from pulsegate.gateway.door import Door
+from pulsegate.gateway.http import HEADERS_BY_STATUS, Route
+from pulsegate.gateway.questions import Questions
+from pulsegate.gateway.store import Store
+from pulsegate.operations.dashboard import drawing
+from pulsegate.operations.dashboard.pages import Pages
+from pulsegate.operations.dashboard.query import Query
+from pulsegate.registry.problems import explain
+from pulsegate.registry.sharing import Scope, Sharing
+from pulsegate.replicas.follower import Follower
+from pulsegate.replicas.timing import QUIET
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "connect-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+STATIC = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+class Dashboard:
+    def __init__(
+        self, store: Store, door: Door, sharing: Sharing, pages: Pages, questions: Questions
+    ) -> None:
+        self._replica = store.replica
+        self._door = door
+        self._sharing = sharing
+        self._pages = pages
+        self._questions = questions
+        questions.answerers["page"] = self._draw
+
+    def routes(self) -> list[Route]:
+        return [Route("GET", "/", self._page), *map(_static, STATIC)]
+
+    async def _page(self, request: web.BaseRequest) -> web.Response:
+        try:
+            homes = await self._door.admit_onlooker(request)
+            query = Query.model_validate(dict(request.query))
+        except ValidationError as error:
+            return _refused(Invalid(explain(error)))
+        except Refusal as refusal:
+            return _refused(refusal)
+        names = None if homes is None else self._sharing.scope_of_all(homes).names
+        asked = (
+            None if names is None else sorted(names),
+            query.model_dump(mode="json", exclude_none=True),
+        )
+        role, leader, page = self._replica.role, self._replica.term.leader, None
+        if leader and isinstance(role, Follower) and self._replica.monotonic() - role.heard < QUIET:
+            page = await self._questions.ask(leader, "page", *asked)
+        return _html(*(page or await self._draw(*asked)))
+
+    async def _draw(self, names: list[str] | None, query: dict[str, Any]) -> tuple[int, str]:
+        scope = Scope(None if names is None else frozenset(names))
+        try:
+            return await self._pages.draw(scope, Query.model_validate(query))
+        except Refusal as refusal:
+            return refusal.status, drawing.refusal(refusal)
+
+
+def _refused(refusal: Refusal) -> web.Response:
+    return _html(refusal.status, drawing.refusal(refusal))
+
+
+def _html(status: int, page: str) -> web.Response:
+    headers = HEADERS | HEADERS_BY_STATUS.get(status, {})
+    return web.Response(text=page, status=status, headers=headers, content_type="text/html")
+
+
+def _static(name: str) -> Route:
+    body = (files(__package__) / "static" / name).read_bytes()
+
+    async def send(_: web.BaseRequest) -> web.Response:
+        return web.Response(body=body, content_type=STATIC[name], charset="utf-8", headers=HEADERS)
+
+    return Route("GET", f"/static/{name}", send)

@@ -1,0 +1,32 @@
+"""The routes that machines ask without a credential: probes and metrics."""
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from pulsegate.gateway.door import Door
+from pulsegate.gateway.http import Route
+from pulsegate.operations.metrics import Metrics
+
+
+class Operations:
+    def __init__(self, door: Door, metrics: Metrics) -> None:
+        self._door = door
+        self._metrics = metrics
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/healthz", self._health),
+            Route("GET", "/readyz", self._readiness),
+            Route("GET", "/metrics", self._scrape),
+        ]
+
+    async def _health(self, _: web.BaseRequest) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readiness(self, _: web.BaseRequest) -> web.Response:
+        problem = self._door.problem
+        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
+
+    async def _scrape(self, _: web.BaseRequest) -> web.Response:
+        body = await self._metrics.scrape()
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
