@@ -54,6 +54,31 @@ refreshRate: 5
 # Writes a second to the API server, of all kinds together.
 writeRate: 100
 logLevel: info
+# text or json.
+logFormat: text
+
+# The first two need Prometheus Operator's CRDs, and the labels that your Prometheus selects by,
+# such as {release: kube-prometheus-stack}.
+monitoring:
+  serviceMonitor:
+    # With networkPolicy.enabled, add Prometheus to networkPolicy.from.
+    enabled: false
+    labels: {}
+    # At most 60, for the alerts' windows.
+    intervalSeconds: 30
+    # For tls.secretName. By default the certificate is not checked, as none names a pod's address.
+    # To check it: {serverName: NAME, ca: {secret: {name: SECRET, key: ca.crt}}}.
+    tlsConfig: {}
+  prometheusRule:
+    # The alerts expect the labels that the ServiceMonitor gives: job, namespace and pod.
+    enabled: false
+    labels: {}
+    # Where you publish docs/runbook.md. Each alert links to its own heading there.
+    runbookUrl: docs/runbook.md
+  grafanaDashboard:
+    # A ConfigMap for Grafana's sidecar. One dashboard shows every installation.
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 crds:
   # Install the CRDs and upgrade them with the chart. Only one release in a cluster can own them.

@@ -17,6 +17,9 @@ from sandbox.process import until
 from sandbox.server import CHART, Pulsegate, install_chart
 from tests.support import HEALTHY, LASTING, becomes, gate, standing
 
+MONITORING_PARTS = ("serviceMonitor", "prometheusRule", "grafanaDashboard")
+MONITORING = [f"--set=monitoring.{part}.enabled=true" for part in MONITORING_PARTS]
+
 
 async def render(cluster, *flags):
     manifest = await cluster.run("helm", "template", "pulsegate", CHART, "-n", "home", *flags)
@@ -50,12 +53,65 @@ async def test_it_grants_exactly_what_the_operator_needs(cluster, monkeypatch, f
 
 
 async def test_it_lints_renders_the_same_twice_and_refuses_unknown_values(cluster):
-    await cluster.run("helm", "lint", "--strict", CHART)
-    assert await render(cluster) == await render(cluster)
+    await cluster.run("helm", "lint", "--strict", CHART, *MONITORING)
+    assert await render(cluster, *MONITORING) == await render(cluster, *MONITORING)
     assert "pulsegate:1234567" in str(await render(cluster, "--set=image.tag=1234567"))
-    for mistake in ("anonymus=true", "image.tagg=1", "namespaces={Shop}", "refreshRate=0"):
+    assert "--log-format=json" in str(await render(cluster, "--set=logFormat=json"))
+    for mistake in (
+        *("anonymus=true", "image.tagg=1", "namespaces={Shop}", "refreshRate=0", "logFormat=xml"),
+        *("monitoring.enabled=true", "monitoring.serviceMonitor.intervalSeconds=61"),
+    ):
         with pytest.raises(RuntimeError, match="schema"):
             await render(cluster, f"--set={mistake}")
+
+
+async def test_monitoring_is_added_only_when_asked_for_and_takes_labels(cluster):
+    labels = [f"--set=monitoring.{part}.labels.part={part}" for part in MONITORING_PARTS]
+    plain = await render(cluster, *labels)
+    added = {
+        each["kind"]: each
+        for each in await render(cluster, *labels, *MONITORING)
+        if each not in plain
+    }
+    assert {each["metadata"]["labels"]["part"]: kind for kind, each in added.items()} == {
+        "serviceMonitor": "ServiceMonitor",
+        "prometheusRule": "PrometheusRule",
+        "grafanaDashboard": "ConfigMap",
+    }
+    assert added["ConfigMap"]["metadata"]["labels"]["grafana_dashboard"] == "1"
+    dashboard = (CHART / "monitoring" / "dashboard.json").read_text()
+    assert json.loads(added["ConfigMap"]["data"]["pulsegate.json"]) == json.loads(dashboard)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], {"scheme": "http"}),
+        (
+            ["--set=tls.secretName=a"],
+            {"scheme": "https", "tlsConfig": {"insecureSkipVerify": True}},
+        ),
+        (
+            ["--set=tls.secretName=a,monitoring.serviceMonitor.tlsConfig.serverName=b"],
+            {"scheme": "https", "tlsConfig": {"serverName": "b"}},
+        ),
+    ],
+)
+async def test_the_service_monitor_scrapes_one_port_of_our_service(cluster, flags, expected):
+    kinds = {each["kind"]: each for each in await render(cluster, *MONITORING, *flags)}
+    monitor, service = kinds["ServiceMonitor"]["spec"], kinds["Service"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    port = service["spec"]["ports"][0]["name"]
+    assert monitor["endpoints"] == [{"port": port, "interval": "30s", **expected}]
+
+
+async def test_alerts_follow_the_names_of_their_release_and_the_runbooks_url(cluster):
+    flags = ["--set=fullnameOverride=other,monitoring.prometheusRule.runbookUrl=/wiki/runbook"]
+    kinds = {each["kind"]: each for each in await render(cluster, *MONITORING, *flags)}
+    alert = kinds["PrometheusRule"]["spec"]["groups"][0]["rules"][0]
+    assert alert["labels"]["job"] == kinds["Service"]["metadata"]["name"] == "other"
+    assert '{job="other", namespace="home"}' in alert["expr"]
+    assert alert["annotations"]["runbook_url"] == "/wiki/runbook#pulsegatedown"
 
 
 async def test_its_pod_passes_the_restricted_security_standard(ns):

@@ -24,7 +24,14 @@ def fargo():
 def prometheus():
     # Unpacked and not installed, since installing would start it as a service.
     script = "apt-get download prometheus && dpkg-deb -x prometheus_*.deb ."
+    # From Debian 13 on, promtool is a package of its own.
+    script += " && if [ ! -e usr/bin/promtool ]; then"
+    script += " apt-get download promtool && dpkg-deb -x promtool_*.deb .; fi"
     return _build("prometheus", script) / "usr" / "bin" / "prometheus"
+
+
+def promtool():
+    return prometheus().with_name("promtool")
 
 
 def nacos_java(version):

@@ -12,6 +12,19 @@ from tests.support import becomes
 LABEL = "__meta_eureka_app_instance_"
 
 
+def start_prometheus(folder, keep, **config):
+    file, port = folder / "prometheus.yml", free_port()
+    file.write_text(json.dumps(config))
+    command = [
+        builds.prometheus(),
+        f"--config.file={file}",
+        f"--storage.tsdb.path={folder / 'data'}",
+        f"--web.listen-address=127.0.0.1:{port}",
+        f"--web.external-url=http://127.0.0.1:{port}",
+    ]
+    return Client(keep(Process(command, folder / "prometheus.log")), port)
+
+
 @pytest.fixture
 def prometheus(standalone, tmp_path, keep):
     job = {
@@ -22,16 +35,7 @@ def prometheus(standalone, tmp_path, keep):
         # It finds every target and scrapes none.
         "relabel_configs": [{"action": "drop", "source_labels": ["job"], "regex": ".*"}],
     }
-    config = tmp_path / "prometheus.yml"
-    config.write_text(json.dumps({"scrape_configs": [job]}))
-    port = free_port()
-    command = [builds.prometheus(), f"--config.file={config}"]
-    command += [
-        f"--storage.tsdb.path={tmp_path / 'data'}",
-        f"--web.listen-address=127.0.0.1:{port}",
-    ]
-    command += [f"--web.external-url=http://127.0.0.1:{port}"]
-    return Client(keep(Process(command, tmp_path / "prometheus.log")), port)
+    return start_prometheus(tmp_path, keep, scrape_configs=[job])
 
 
 async def test_prometheus_follows_its_targets_even_with_an_odd_one(prometheus, api):

@@ -42,6 +42,7 @@ spec:
             - --refresh-rate={{ .Values.refreshRate }}
             - --write-rate={{ .Values.writeRate }}
             - --log-level={{ .Values.logLevel }}
+            - --log-format={{ .Values.logFormat }}
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
