@@ -41,7 +41,7 @@ class SpringApp(Process):
     """A Spring Boot application on loopback, which can look up no name but localhost."""
 
     def __init__(self, jar: Path, folder: Path, properties: dict[str, object], *jvm: str) -> None:
-        self.port = free_port()
+        self.port = int(str(properties.get("server.port") or free_port()))
         self.url = f"http://{properties.get('server.address', '127.0.0.1')}:{self.port}"
         hosts = folder / "hosts"
         hosts.write_text("127.0.0.1 localhost\n")
@@ -68,14 +68,18 @@ class SpringApp(Process):
 
 
 def start_eureka(
-    folder: Path, properties: dict[str, object] | None = None, heap: str = "256m"
+    folder: Path,
+    properties: dict[str, object] | None = None,
+    heap: str = "256m",
+    alone: bool = True,
 ) -> SpringApp:
-    """The real Eureka server, alone, with its default settings."""
-    alone: dict[str, object] = {
+    """The real Eureka server, with its default settings."""
+    by_itself: dict[str, object] = {
         "eureka.client.register-with-eureka": "false",
         "eureka.client.fetch-registry": "false",
         # Its list of peers. The default names localhost:8761, which may be someone else's.
         "eureka.client.service-url.defaultZone": "http://127.0.0.1:${server.port}/eureka/",
     }
     jar = build_jar(ROOT / "sandbox" / "eureka-server")
-    return SpringApp(jar, folder, alone | (properties or {}), f"-Xms{heap}", f"-Xmx{heap}")
+    properties = (by_itself if alone else {}) | (properties or {})
+    return SpringApp(jar, folder, properties, f"-Xms{heap}", f"-Xmx{heap}")

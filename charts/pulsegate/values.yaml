@@ -26,6 +26,12 @@ share: []
 # Addresses that may enter an EndpointSlice or be probed, though no pod's, such as [10.20.0.0/16].
 allowCidrs: []
 
+eureka:
+  # Eureka servers to replicate with during a migration, such as [http://eureka-1:8761/eureka/].
+  peers: []
+  # If those URLs hold passwords: a Secret whose key `peers` has them instead, separated by commas.
+  peersSecret: ""
+
 nacos:
   # Serve Nacos's clients, on the ports 8848 and 9848.
   enabled: true

@@ -42,11 +42,18 @@ def _agent(arguments: list[str]) -> None:
     from pulsegate.agent.run import run
     from pulsegate.agent.settings import AgentSettings
 
-    if any(re.match("--pass(?!word-file)", argument) for argument in arguments):
-        raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
     settings = _read(AgentSettings, arguments, verbatim="--metadata")
     _start_logging(settings.log_level, settings.log_format)
     asyncio.run(run(settings))
+
+
+def _compare(arguments: list[str]) -> None:
+    import asyncio
+
+    from pulsegate.compare import CompareSettings, compare
+
+    if not asyncio.run(compare(_read(CompareSettings, arguments))):
+        sys.exit(1)
 
 
 def _crds(arguments: list[str]) -> None:
@@ -57,10 +64,13 @@ def _crds(arguments: list[str]) -> None:
     print(*manifests().values(), sep="---\n", end="")
 
 
-def _read(settings: type[S], arguments: list[str], verbatim: str) -> S:
+def _read(settings: type[S], arguments: list[str], verbatim: str | None = None) -> S:
+    if any(re.match("--pass(?!word-file)", argument) for argument in arguments):
+        raise Fatal("anyone can read a command line: use PULSEGATE_PASSWORD or --password-file")
     # pydantic-settings would split that flag's values at their commas.
     parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    parser.add_argument(verbatim, action="append")
+    if verbatim:
+        parser.add_argument(verbatim, action="append")
     given, arguments = parser.parse_known_args(arguments)
     try:
         return CliApp.run(settings, cli_args=arguments, **vars(given))
@@ -80,7 +90,7 @@ def _start_logging(level: str, form: str) -> None:
     logging.getLogger("pulsegate").setLevel(level.upper())
 
 
-COMMANDS = {"serve": _serve, "agent": _agent, "crds": _crds}
+COMMANDS = {"serve": _serve, "agent": _agent, "compare": _compare, "crds": _crds}
 
 
 def main() -> None:

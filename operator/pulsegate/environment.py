@@ -1,11 +1,13 @@
 """What the operator and its clients both read from where they run."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from yarl import URL
 
 T = TypeVar("T")
 
@@ -43,6 +45,15 @@ def _unless_service_link(value: Any) -> Any:
     return value
 
 
+def _eureka_url(text: str) -> str:
+    with contextlib.suppress(ValueError):
+        url = URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and url.port and "@" not in url.path:
+            return str(url.with_path(url.path.rstrip("/") or "/eureka"))
+    raise ValueError("must be a URL such as http://eureka:8761/eureka, with any password encoded")
+
+
+EurekaUrl = Annotated[str, AfterValidator(_eureka_url)]
 Several = Annotated[list[T], NoDecode, BeforeValidator(_split)]
 NotAServiceLink = BeforeValidator(_unless_service_link)
 LogFormat = Annotated[Literal["text", "json"], BeforeValidator(str.lower)]

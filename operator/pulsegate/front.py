@@ -22,6 +22,8 @@ from pulsegate.operations.metrics import Metrics
 from pulsegate.operations.routes import Operations
 from pulsegate.operations.survey import Surveyor
 from pulsegate.protocols.eureka.api import EurekaApi
+from pulsegate.protocols.eureka.peers.inbox import Inbox
+from pulsegate.protocols.eureka.peers.link import Link
 from pulsegate.protocols.nacos.api import NacosApi
 from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.protocols.nacos.rpc import PORT_OFFSET, Rpc
@@ -48,8 +50,15 @@ class Front:
         self.rpc = Rpc(naming, door, meters["nacos-grpc", "call"])
         pages = Pages(store, surveyor, self.journal, questions)
         machinery = (Operations(door, self.metrics), self.links, questions)
+        gateway.registry.peered = gateway.sharing.scope(settings.own_namespace)
+        inbox = Inbox(gateway, door, store.replica, settings.own_namespace)
+        self.eureka_peers = [
+            Link(url, store.replica, inbox) for url in dict.fromkeys(settings.eureka_peer)
+        ]
+        store.eureka_peers += (link.standing for link in self.eureka_peers)
         routes = {
             "native": self._native.routes(),
+            "eureka-peer": inbox.routes(),
             "eureka": EurekaApi(gateway).routes(),
             "dashboard": Dashboard(store, door, gateway.sharing, pages, questions).routes(),
             "": [route for part in machinery for route in part.routes()],

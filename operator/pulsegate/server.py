@@ -61,6 +61,8 @@ async def _work(store: Store, front: Front, probes: Probes, tls: Certificate | N
         await store.start(tasks)
         tasks.create_task(front.links.run())
         tasks.create_task(probes.run())
+        for peer in front.eureka_peers:
+            tasks.create_task(peer.run())
         was_open = False
         while True:
             if store.may_judge:

@@ -12,6 +12,7 @@ from yarl import URL
 
 from pulsegate.environment import (
     POD_NAMESPACE_FILE,
+    EurekaUrl,
     Flags,
     LogFormat,
     LogLevel,
@@ -20,7 +21,7 @@ from pulsegate.environment import (
 )
 from pulsegate.registry.fields import DNS_LABEL, Label
 from pulsegate.registry.limits import MOST_PER_NAMESPACE
-from pulsegate.registry.sharing import EVERY_NAMESPACE
+from pulsegate.registry.sharing import EVERY_NAMESPACE, Sharing
 
 Namespaces = Annotated[Several[Label], AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
@@ -72,6 +73,8 @@ class Settings(Flags):
     """Run without Kubernetes: a registry in memory, on loopback, with no credentials."""
     share: Annotated[list[list[str]], NoDecode, BeforeValidator(_groups)] = []
     """Namespaces that see one another's instances, as a,b; repeatable. '*' is one flat registry."""
+    eureka_peer: Several[EurekaUrl] = []
+    """An Eureka server to replicate with; repeatable. If it has a password, use the variable."""
     allow_cidr: Several[Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]] = []
     """Addresses that may enter an EndpointSlice or be probed, though no pod's; repeatable."""
     tls_dir: Path | None = None
@@ -111,6 +114,22 @@ class Settings(Flags):
         shared = {name for group in self.share for name in group} - {EVERY_NAMESPACE}
         if self.namespace and (unserved := shared.difference(self.namespace)):
             raise ValueError(f"share: {min(unserved)} is not among the namespaces that are served")
+        return self
+
+    @model_validator(mode="after")
+    def _says_who_takes_part(self) -> Self:
+        own = self.own_namespace if self.eureka_peer else None
+        if own and self.namespace and own not in self.namespace:
+            raise ValueError(f"eureka-peer: its instances are stored in {own}, so serve that too")
+        if (
+            own
+            and self.namespace != [own]
+            and Sharing(self.share).scope(own) == Sharing().scope(own)
+        ):
+            raise ValueError(
+                "eureka-peer: more than one namespace is served, so say which take part: "
+                f"--share {own},NAMESPACE or --share '*'"
+            )
         return self
 
     @property

@@ -101,7 +101,7 @@ async def test_no_route_is_open_to_those_who_have_no_say(ns, server):
 async def test_another_pod_reads_and_changes_nothing_but_the_owner_may(ns, server):
     before = await ns.instance("victim")
     async for template, method, status in answers(server, ns, NEIGHBOUR):
-        if template in FOR_REPLICAS:
+        if template in FOR_REPLICAS or template.endswith("/batch"):
             assert status == 403
         elif "{path" in template:
             assert status == 404
@@ -114,7 +114,7 @@ async def test_another_pod_reads_and_changes_nothing_but_the_owner_may(ns, serve
 
     async with Fleet(server.url, ns.name, source=OWNER) as owner:
         for template, method, path, body in requests(ns.name, OWNER):
-            if template not in FOR_REPLICAS and "{path" not in template:
+            if template not in FOR_REPLICAS and not re.search("{path|/batch", template):
                 await owner.register("victim", lease=LASTING)
                 async with owner.session.request(method, server.url + path, json=body) as response:
                     assert response.status in (200, 204), (method, path)

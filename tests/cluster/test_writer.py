@@ -16,7 +16,7 @@ A, B, C = (Key("shop", name) for name in "abc")
 
 @pytest.fixture
 async def writer():
-    writer = Writer(1000, lambda: writer.leading)
+    writer = Writer(1000, lambda: False, lambda: writer.leading)
     writer.leading = True
     running = asyncio.create_task(writer.run())
     yield writer

@@ -138,3 +138,12 @@ PulsegateNamespaceNearLimit:
   calm: # A rollout adds instances for a while.
     namespace_instance_limit{pod="a"}: 1000x40
     namespace_instances{pod="a", instance_namespace="shop"}: 750x20 950x4 750x14
+
+PulsegateEurekaPeerFailing:
+  fires:
+    eureka_peer_up{pod="a", peer="http://e1"}: 1x30 0x9
+    eureka_peer_up{pod="a", peer="http://e2"}: 1x40
+  labels: {peer: "http://e1"}
+  summary: The Eureka server http://e1 takes no replication.
+  calm: # It restarts.
+    eureka_peer_up{pod="a", peer="http://e1"}: 1x20 0 1x18

@@ -38,6 +38,7 @@ async def test_it_follows_a_partition_without_being_reloaded(page, api, standalo
     for name in "abcdef":
         await api.join(name, 0.5, lease=BRISK)
     await expect(heading).to_have_text("All 6 instances healthy")
+    await expect(page.get_by_label("Namespace")).to_contain_text("shop")
     link = page.get_by_role("link", name="orders")
     await link.focus()
 

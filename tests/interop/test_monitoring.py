@@ -97,8 +97,9 @@ def test_each_alert_fires_when_it_should_and_only_for_its_own_release(ns, alerts
 
 
 @pytest.fixture
-async def replicas(ns, supervise):
-    await install_chart(ns)
+async def replicas(ns, standalone, supervise):
+    # With nothing to send, any server that lists applications will do for an Eureka peer.
+    await install_chart(ns, eureka={"peers": [standalone.url]})
     async with running_replicas(ns, 2) as replicas:
         for process in replicas.processes:
             supervise(process)

@@ -11,7 +11,7 @@ from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.replicas import running_replicas
 from sandbox.server import Pulsegate, install_chart
-from tests.support import BRISK, LASTING, becomes, standing
+from tests.support import BRISK, LASTING, PENDING, becomes, standing
 
 
 async def look(server, query="", headers=None, source=None):
@@ -89,6 +89,29 @@ async def test_a_follower_shows_the_leaders_view_or_says_that_it_cannot(ns):
         await shows(follower, f"/?namespace={ns.name}&instance=a", login, "Callers get it")
 
 
+async def test_without_the_api_server_it_claims_nothing_about_silence(ns):
+    await install_chart(ns, anonymous=True)
+    async with running_replicas(ns, 1) as replicas:
+        (server,) = replicas.processes
+        async with Fleet(server.url, ns.name) as fleet:
+            await fleet.register("a", lease=LASTING)
+        await shows(server, "/", None, ">100%<")
+        with replicas.cut_from_api(*replicas.members):
+            await shows(server, "/", None, "leases stand still")
+            assert ">100%<" not in (await look(server))[1]
+
+
+async def test_a_time_past_the_calendars_end_breaks_nothing(ns, supervise):
+    await install_chart(ns, anonymous=True)
+    await ns.declare("a")
+    lease = {"intervalSeconds": 5, "timeoutSeconds": 15, "evictAfterSeconds": 30}
+    status = {"lease": lease | {"lastRenewalTime": "9999-12-31T23:59:59-10:00"}}
+    await ns.cluster.call("PATCH", f"{ns.instances}/a/status", {"status": status})
+    server = supervise(await Pulsegate.from_release(ns))
+    await becomes(standing(ns, "a"), PENDING)
+    await shows(server, f"/?namespace={ns.name}&instance=a", None, "No heartbeat has arrived")
+
+
 async def shows(server, query, headers, text):
     async def check():
         return text in (await look(server, query, headers))[1]
@@ -131,6 +154,7 @@ async def test_the_commands_that_it_shows_work(ns, operator, fleet):
         ("?namespace=other", 200, "No instances yet"),
         ("?namespace=shop&instance=none", 404, "no such instance"),
         ("?instance=a", 400, "must be given with instance"),
+        ("?q=" + "a+" * 9, 400, "at most 8 words"),
         ("?page=x", 400, "Page: "),
         ("?q=" + "x" * 300, 400, "at most 256"),
     ],

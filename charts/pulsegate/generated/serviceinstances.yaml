@@ -43,6 +43,10 @@ spec:
       type: string
       jsonPath: .spec.podRef.name
       priority: 1
+    - name: Peer
+      type: string
+      jsonPath: .spec.peer
+      priority: 1
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
@@ -295,6 +299,12 @@ spec:
                     description: The gRPC connection that stands for its heartbeat.
                 type: object
                 description: Where Nacos's clients find it.
+              peer:
+                maxLength: 253
+                pattern: ^[^\x00-\x20\x7f-\x9f]([^\x00-\x1f\x7f-\x9f]*[^\x00-\x20\x7f-\x9f])?$
+                type: string
+                description: During a migration, the Eureka server that it beats to. Only pulsegate sets
+                  it.
               probe:
                 properties:
                   type:

@@ -111,3 +111,10 @@
   labels: {severity: warning}
   annotations:
     summary: "{{ $labels.instance_namespace }} is at {{ $value | humanizePercentage }} of its limit of instances."
+
+- alert: PulsegateEurekaPeerFailing
+  expr: min by (peer) (pulsegate_eureka_peer_up{$release}) == 0
+  for: 2m
+  labels: {severity: warning}
+  annotations:
+    summary: "The Eureka server {{ $labels.peer }} takes no replication."

@@ -55,6 +55,12 @@ spec:
             {{- range .Values.allowCidrs }}
             - {{ printf "--allow-cidr=%s" . | quote }}
             {{- end }}
+            {{- range .Values.eureka.peers }}
+            {{- if or (contains "@" .) $.Values.eureka.peersSecret }}
+            {{- fail "eureka.peers are visible in the pod's command line: if one has a password, put them all in eureka.peersSecret" }}
+            {{- end }}
+            - {{ printf "--eureka-peer=%s" . | quote }}
+            {{- end }}
             {{- if .Values.nacos.enabled }}
             - --nacos-port=8848
             {{- end }}
@@ -72,6 +78,10 @@ spec:
             {{- with .Values.peerSecret }}
             - name: PULSEGATE_PEER_SECRET
               valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: secret}}
+            {{- end }}
+            {{- with .Values.eureka.peersSecret }}
+            - name: PULSEGATE_EUREKA_PEER
+              valueFrom: {secretKeyRef: {name: {{ . | quote }}, key: peers}}
             {{- end }}
           ports:
             - {name: http, containerPort: 8761}

@@ -33,11 +33,7 @@ def http_url(text: str) -> str:
     return str(url)
 
 
-class Access(Flags):
-    server: Several[Annotated[str, AfterValidator(http_url)]] = Field(min_length=1)
-    """pulsegate's URL; repeat it to fail over among several."""
-    namespace: Label | None = None
-    """The namespace to register and to look in. Default: the pod's."""
+class Login(Flags):
     username: str | None = None
     """That of a credential Secret. Its password is PULSEGATE_PASSWORD, or in --password-file."""
     password: CliSuppress[SecretStr | None] = None
@@ -48,10 +44,6 @@ class Access(Flags):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.namespace is None:
-            if not POD_NAMESPACE_FILE.exists():
-                raise ValueError("namespace: needed outside a pod")
-            self.namespace = POD_NAMESPACE_FILE.read_text().strip()
         if bool(self.username) != bool(self.password or self.password_file):
             raise ValueError(
                 "a login needs both a username and PULSEGATE_PASSWORD or a password file"
@@ -79,6 +71,21 @@ class Access(Flags):
         claims = _claims(_read(self.token_file)) if self.token_file else {}
         pod = claims.get("kubernetes.io", {}).get("pod")
         return PodRef(name=pod["name"], uid=pod["uid"]) if pod else None
+
+
+class Access(Login):
+    server: Several[Annotated[str, AfterValidator(http_url)]] = Field(min_length=1)
+    """pulsegate's URL; repeat it to fail over among several."""
+    namespace: Label | None = None
+    """The namespace to register and to look in. Default: the pod's."""
+
+    @model_validator(mode="after")
+    def _in_a_namespace(self) -> Self:
+        if self.namespace is None:
+            if not POD_NAMESPACE_FILE.exists():
+                raise ValueError("namespace: needed outside a pod")
+            self.namespace = POD_NAMESPACE_FILE.read_text().strip()
+        return self
 
 
 def _read(path: Path) -> str:

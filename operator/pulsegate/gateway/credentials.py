@@ -4,6 +4,7 @@ import binascii
 import hashlib
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unauthenticated
@@ -13,7 +14,13 @@ from pulsegate.gateway.tokens import Grant, Review, Tokens
 from pulsegate.registry.instance import Key
 
 CREDENTIAL_LABEL = "pulsegate.dev/credential"
+REPLICATION_LABEL = "pulsegate.dev/replication"
 _OUR_TOKEN = f"a current service account token for the audience {AUDIENCE}"
+
+
+class Login(NamedTuple):
+    digest: bytes
+    replicates: bool
 
 
 def login_digest(username: bytes, password: bytes) -> bytes:
@@ -47,20 +54,24 @@ class Credentials:
         self._seconds = seconds
         self._of_session = lru_cache(maxsize=65_536)(self._check_session)
         self._lockout = Lockout()
-        self._secrets: dict[Key, bytes] = {}
-        self._logins: dict[bytes, dict[str, str]] = {}
+        self._secrets: dict[Key, Login] = {}
+        self._logins: dict[bytes, Grant] = {}
         self._of_login = lru_cache(maxsize=1024)(self._check_login)
 
-    def set_secret(self, key: Key, digest: bytes | None) -> None:
-        if digest:
-            self._secrets[key] = digest
+    def set_secret(self, key: Key, login: Login | None) -> None:
+        if login:
+            self._secrets[key] = login
         else:
             self._secrets.pop(key, None)
         self._logins = {}
         self._of_login.cache_clear()
         self._of_session.cache_clear()
-        for (namespace, name), login in self._secrets.items():
-            self._logins.setdefault(login, {})[namespace] = f"the login of the Secret {name}"
+        for (namespace, name), (digest, replicates) in self._secrets.items():
+            known = self._logins.get(digest, Grant({}))
+            self._logins[digest] = Grant(
+                {**known.namespaces, namespace: f"the login of the Secret {name}"},
+                replicates_in=[*known.replicates_in, *[namespace] * replicates],
+            )
 
     async def grant(self, authorization: str, peer: str | None, tokens: Tokens) -> Grant:
         scheme, _, value = authorization.partition(" ")
@@ -72,7 +83,7 @@ class Credentials:
             login = self._of_session(self._secret(), value[:100])
             if login is None or sessions.has_expired(value, self._seconds()):
                 raise Unauthenticated("the access token has expired, or its login is not good")
-            return Grant(self._logins[login])
+            return self._logins[login]
         if (peer, hash(value)) in self._lockout.proven and scheme == "basic":
             return self._of_login(value)
         self._lockout.check(peer)
@@ -111,8 +122,8 @@ class Credentials:
         return sessions.login_of(secret or b"", token, self._logins)
 
     def _check_login(self, encoded: str) -> Grant:
-        if namespaces := self._logins.get(login_digest(*_decoded(encoded))):
-            return Grant(namespaces)
+        if grant := self._logins.get(login_digest(*_decoded(encoded))):
+            return grant
         raise Unauthenticated(
             f"no Secret labelled {CREDENTIAL_LABEL}=true has this username and password, "
             "in a namespace where pulsegate may read Secrets"

@@ -9,7 +9,7 @@ from aiohttp import web
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
 from pulsegate.gateway import sessions
-from pulsegate.gateway.credentials import login_digest
+from pulsegate.gateway.credentials import REPLICATION_LABEL, login_digest
 from pulsegate.gateway.store import Store
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.fields import DNS_LABEL
@@ -61,7 +61,7 @@ class Door:
                 namespace or (resident.key.namespace if resident else self._default), source
             )
         elif authorization:
-            allowed, pod, _ = await credentials.grant(authorization, peer, credentials.clients)
+            allowed, pod, _, _ = await credentials.grant(authorization, peer, credentials.clients)
             namespace = _choose(namespace, allowed, "credential is good for")
             caller = Caller(namespace, source, pod, None, allowed[namespace])
         else:
@@ -88,6 +88,18 @@ class Door:
         if not (served or grant.sees_all):
             raise Unauthenticated("this credential is good for no namespace that is served here")
         return None if grant.sees_all else served
+
+    async def admit_peer(self, request: web.BaseRequest, home: str) -> Caller:
+        """An Eureka server. Only a Secret in our own namespace counts: tenants label theirs."""
+        caller = await self.admit(request, home)
+        if credentials := self._store.credentials:
+            sent = request.headers.get("Authorization")
+            grant = sent and await credentials.grant(sent, request.remote, credentials.clients)
+            if not (grant and home in grant.replicates_in):
+                raise Forbidden(
+                    f"a peer needs a Secret in {home} that is labelled {REPLICATION_LABEL}=true"
+                )
+        return caller
 
     async def log_in(self, username: str, password: str, peer: str | None) -> str:
         """If nobody is asked for credentials, any will do."""

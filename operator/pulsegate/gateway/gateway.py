@@ -30,7 +30,7 @@ class Gateway:
         self.sharing = sharing
         self.now = store.replica.ledger.now
         self.hints = Hints(store.replica, sharing)
-        self.beats = {"native": 0, "eureka": 0, "nacos": 0}
+        self.beats = {"native": 0, "eureka": 0, "nacos": 0, "eureka-peer": 0}
         self._replica = store.replica
         self._store = store
 
@@ -38,7 +38,10 @@ class Gateway:
         self, protocol: str, caller: Caller, key: Key, revision: int | None = None
     ) -> Instance | None:
         """None tells the client to register again."""
-        if caller.confined_to and (known := self.registry.get(key)) and not caller.owns(known):
+        known = self.registry.get(key)
+        if known is None or known.spec.peer or known.reported_peer:
+            return None
+        if caller.confined_to and not caller.owns(known):
             caller.check_may_change(known)
             return None
         instance = self.registry.beat(key, revision, caller)
@@ -81,7 +84,7 @@ class Gateway:
             with contextlib.suppress(Unavailable):
                 await self._store.look_for_pod(spec.address)
         spec, known = caller.bind(spec, pods), self.registry.get(key)
-        if known and not (caller.owns(known) or caller.may_replace(known)):
+        if known and not caller.may_register_over(known):
             if known.phase in ALIVE and not known.declared:
                 raise Conflict(self.hints.clash(known, caller.source).message)
             caller.check_may_change(known)

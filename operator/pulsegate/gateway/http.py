@@ -15,8 +15,6 @@ from pulsegate.errors import Invalid, Refusal, TooLarge
 from pulsegate.gateway.meters import Meter, Meters
 from pulsegate.registry.limits import LARGEST_RECORD
 
-LARGEST_BODY = LARGEST_RECORD
-
 JSON = {"Content-Type": "application/json"}
 HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": 'Basic realm="pulsegate"'},
@@ -122,9 +120,11 @@ def error_response(status: int, message: str) -> web.Response:
     return response
 
 
-async def read_body(request: web.BaseRequest) -> bytes:
-    too_large = f"the body is larger than {LARGEST_BODY // 1024} KiB"
-    if (request.content_length or 0) > LARGEST_BODY:
+async def read_body(request: web.BaseRequest, largest: int = LARGEST_RECORD) -> bytes:
+    too_large = f"the body is larger than {largest // 1024} KiB"
+    if largest > request.client_max_size:
+        request = request.clone(client_max_size=largest)
+    if (request.content_length or 0) > largest:
         raise TooLarge(too_large)
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -134,7 +134,7 @@ async def read_body(request: web.BaseRequest) -> bytes:
         raise TooLarge(too_large) from None
     except (web.RequestPayloadError, ConnectionError):
         raise Invalid("the body is cut short, or does not match its Content-Encoding") from None
-    if len(body) > LARGEST_BODY:
+    if len(body) > largest:
         raise TooLarge(too_large)
     return body
 

@@ -1,7 +1,8 @@
 """What stands behind the registry."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pulsegate.gateway.credentials import Credentials
@@ -22,6 +23,15 @@ class Vitals(NamedTuple):
     watch_ages: Mapping[str, float]
 
 
+@dataclass
+class PeerStanding:
+    """Of the way to an Eureka server."""
+
+    name: str
+    waiting: Sized
+    problem: str | None = None
+
+
 class Store:
     """As it is, this keeps nothing and asks nobody: `--standalone`. `kube.Cluster` fills it in."""
 
@@ -31,6 +41,7 @@ class Store:
 
     def __init__(self, replica: Replica) -> None:
         self.replica = replica
+        self.eureka_peers: list[PeerStanding] = []
 
     @property
     def closed(self) -> str | None:
@@ -46,6 +57,11 @@ class Store:
     def may_judge(self) -> bool:
         """Whether silence can be held against anyone just now."""
         return True
+
+    @property
+    def timely(self) -> bool:
+        """Whether leases say who is silent just now: we have every beat, and their clock runs."""
+        return self.replica.leader is not None
 
     @property
     def vitals(self) -> Vitals | None:

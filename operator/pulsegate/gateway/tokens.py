@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import NamedTuple
 
 from async_lru import alru_cache
@@ -23,6 +23,8 @@ class Grant(NamedTuple):
     pod: PodRef | None = None
     # On the dashboard.
     sees_all: bool = False
+    # The namespaces in which its Secret is marked for replication.
+    replicates_in: Collection[str] = ()
 
 
 # Gives None for a bad token. It raises Unavailable if it cannot tell.

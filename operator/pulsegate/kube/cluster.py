@@ -47,7 +47,7 @@ class Cluster(Store):
         self._watches: list[Watches] = []
         self._election = Election(replica)
         self._lease = Lease(api, settings.own_namespace, self._election, replica.me)
-        self._writer = Writer(settings.write_rate, self._election.holds)
+        self._writer = Writer(settings.write_rate, lambda: registry.following, self._election.holds)
         self._events = events = Events(api, self._writer, registry)
         self._pods = Pods(api, registry, self._writer, settings.namespace)
         self._registries = Registries(api, registry, self._writer, events)
@@ -84,11 +84,13 @@ class Cluster(Store):
         return self._election.may_judge and not self.problem
 
     @property
+    def timely(self) -> bool:
+        return self._election.holds()
+
+    @property
     def vitals(self) -> Vitals:
         ages = {kind: age for watches in self._watches for kind, age in watches.ages().items()}
-        # What a former leader left in its queue is for the new one to write.
-        waiting = self._writer.backlog(counted=self.replica.leader is not None)
-        return Vitals(self._election.storing, *waiting, self._writer.outcomes, ages)
+        return Vitals(self._election.storing, *self._writer.backlog(), self._writer.outcomes, ages)
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         await self._wait_until_equipped()

@@ -8,7 +8,13 @@ from aiolimiter import AsyncLimiter
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.credentials import CREDENTIAL_LABEL, Credentials, login_digest
+from pulsegate.gateway.credentials import (
+    CREDENTIAL_LABEL,
+    REPLICATION_LABEL,
+    Credentials,
+    Login,
+    login_digest,
+)
 from pulsegate.gateway.store import Store
 from pulsegate.gateway.tokens import Grant
 from pulsegate.kube.api import (
@@ -38,7 +44,7 @@ class CredentialSources:
             self._review_client, self._review_onlooker, lambda: store.peer_secret, store.seconds
         )
         self.cache = Cache(api, SECRETS, _read_secret, selector=f"{CREDENTIAL_LABEL}=true")
-        self.cache.subscribe(lambda key, _, digest: self.credentials.set_secret(key, digest))
+        self.cache.subscribe(lambda key, _, login: self.credentials.set_secret(key, login))
         self._api = api
         self._budget = AsyncLimiter(REVIEWS_PER_SECOND, 1)
         # Reviews share the client's connections with the Lease, and must not take them all.
@@ -83,7 +89,7 @@ def _grant(user: Json | None) -> Grant | None:
     return None
 
 
-def _read_secret(body: Json) -> bytes | None:
+def _read_secret(body: Json) -> Login | None:
     data = body.get("data") or {}
     username, password = (base64.b64decode(data.get(key, "")) for key in ("username", "password"))
     if body.get("type") != SECRET_TYPE or not password.strip() or b":" in username:
@@ -93,4 +99,5 @@ def _read_secret(body: Json) -> bytes | None:
             SECRET_TYPE,
         )
         return None
-    return login_digest(username, password)
+    marked = body["metadata"]["labels"].get(REPLICATION_LABEL, "").lower() == "true"
+    return Login(login_digest(username, password), marked)

@@ -46,8 +46,7 @@ class InstanceWrites:
         self.disputed.clear()
 
     def mark(self, key: Key, priority: Priority = Priority.TRANSITION) -> None:
-        if not self._registry.following:
-            self._writer.mark(self._plan, key, priority)
+        self._writer.mark(self._plan, key, priority)
 
     async def refresh(self, rate: float) -> None:
         """Spend a fixed budget on `lastRenewalTime`, on whoever has waited longest."""

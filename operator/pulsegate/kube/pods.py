@@ -146,8 +146,7 @@ class Pods:
                 self._mark(key)
 
     def _mark(self, key: Key) -> None:
-        if not self._registry.following:
-            self._writer.mark(self._plan, key, Priority.POD)
+        self._writer.mark(self._plan, key, Priority.POD)
 
     async def _look_again(self, key: Key) -> None:
         await self.cache.refetch(key)

@@ -110,8 +110,7 @@ class Services:
                 self._mark(key)
 
     def _mark(self, key: Key) -> None:
-        if not self._registry.following:
-            self._writer.mark(self._plan, key, Priority.POD)
+        self._writer.mark(self._plan, key, Priority.POD)
 
     def _plan(self, key: Key) -> Write | None:
         stored, ours = self.cache.get(key), self._slices.get(key, {})

@@ -31,7 +31,8 @@ def timestamp(seconds: float | None) -> datetime | None:
 
 
 def _seconds(time: datetime | None) -> float | None:
-    return time.timestamp() if time else None
+    # Anyone who may write a status can give a time that is past the last year once it is in UTC.
+    return min(max(time.timestamp(), 0), 2**37) if time else None
 
 
 class Status(Model):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
 
@@ -40,24 +40,30 @@ Job = tuple[Planner, Key]
 class Writer:
     """It is handed keys, never payloads, so a burst of changes to one object costs one write."""
 
-    def __init__(self, rate: float, leading: Callable[[], bool]) -> None:
+    def __init__(
+        self, rate: float, following: Callable[[], bool], holding: Callable[[], bool]
+    ) -> None:
+        """A leader that is not `holding` its Lease keeps its jobs. A follower has none."""
         burst = max(1.0, rate / 5)
         self._budget = AsyncLimiter(burst, burst / rate)
         self._complaints = AsyncLimiter(1, COMPLAINT_PERIOD)
-        self._leading = leading
+        self._following = following
+        self._holding = holding
         self._queues = {priority: OrderedDict[Job, None]() for priority in Priority}
         # A job waits here, and in its queue unless a write of its own is in flight.
         self._waiting: dict[Job, Priority] = {}
         # Since when each has been owed a write, however many have failed. The oldest is first.
         self._owed_since = OrderedDict[Job, float]()
         self.outcomes = {"stored": 0, "failed": 0}
-        self._in_flight: set[Job] = set()
+        self._in_flight: dict[Job, Priority] = {}
         self._backoffs: dict[Job, float] = {}
         self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
         self._marked = asyncio.Event()
         self._paused_until = 0.0
 
     def mark(self, planner: Planner, key: Key, priority: Priority) -> None:
+        if self._following():
+            return
         job = (planner, key)
         if (queued := self._waiting.get(job)) is not None:
             if queued <= priority:
@@ -72,11 +78,12 @@ class Writer:
     def queued(self, priority: Priority) -> int:
         return len(self._queues[priority])
 
-    def backlog(self, *, counted: bool) -> tuple[dict[str, int], float]:
+    def backlog(self) -> tuple[dict[str, int], float]:
         """How many writes of each priority wait, and for how long the oldest has."""
         now = time.monotonic()
-        depths = {each.name.lower(): counted * self.queued(each) for each in Priority}
-        return depths, counted * (now - next(iter(self._owed_since.values()), now))
+        flying = Counter(self._in_flight.values())
+        depths = {each.name.lower(): self.queued(each) + flying[each] for each in Priority}
+        return depths, now - next(iter(self._owed_since.values()), now)
 
     @property
     def idle(self) -> bool:
@@ -88,21 +95,26 @@ class Writer:
                 await self._slots.acquire()
                 await self._budget.acquire()
                 job, priority, write = await self._next()
-                self._in_flight.add(job)
+                self._in_flight[job] = priority
                 tasks.create_task(self._send(job, priority, write))
 
     async def _next(self) -> tuple[Job, Priority, Write]:
         loop = asyncio.get_running_loop()
         while True:
             await self._marked.wait()
-            if not self._leading() or loop.time() < self._paused_until:
+            if self._following():
+                for queue in self._queues.values():
+                    while queue:
+                        job, _ = queue.popitem()
+                        del self._waiting[job]
+                        self._settle(job)
+            elif not self._holding() or loop.time() < self._paused_until:
                 await asyncio.sleep(0.1)
                 continue
-            queue = next(filter(None, self._queues.values()), None)
-            if queue is None:
+            if not any(self._queues.values()):
                 self._marked.clear()
                 continue
-            job, _ = queue.popitem(last=False)
+            job, _ = next(filter(None, self._queues.values())).popitem(last=False)
             priority = self._waiting.pop(job)
             planner, key = job
             if write := planner(key):
@@ -124,7 +136,7 @@ class Writer:
             self._settle(job)
             priority = Priority.TRANSITION if priority is Priority.CREATE else priority
         # One write may call for another, as a create does for a status.
-        self._in_flight.remove(job)
+        del self._in_flight[job]
         self.mark(*job, min(priority, self._waiting.pop(job, priority)))
 
     def _settle(self, job: Job) -> None:

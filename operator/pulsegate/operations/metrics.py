@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
+from math import nan
 from types import SimpleNamespace
 
 import prometheus_client as prometheus
@@ -106,12 +107,13 @@ class Metrics:
             "renewing_ratio": "The share heard from within half of their timeout",
             "threshold_ratio": "The renewing share below which the silent are kept",
         }
+        timely = self._store.timely
         rows = {
             survey.namespace: (
                 survey.whole.total,
                 survey.whole.ready,
                 len(survey.preserved),
-                survey.renewing_share,
+                (survey.renewing / survey.counted if survey.counted else 1) if timely else nan,
                 self._registry.policy(survey.namespace).threshold_percent / 100,
             )
             for survey in surveys
@@ -149,6 +151,11 @@ class Metrics:
         copied_at = replica.ledger.copied_at
         lag = (replica.ledger.now() - copied_at) / MICROSECONDS if copied_at and not leader else 0
         yield _gauge("follower_lag_seconds", "Since this copy was last the leader's", lag)
+        peers = self._store.eureka_peers if leader else []
+        up = {peer.name: not peer.problem for peer in peers}
+        yield _gauge("eureka_peer_up", "Whether it took the last batch", up, "peer")
+        waiting = {peer.name: len(peer.waiting) for peer in peers}
+        yield _gauge("eureka_peer_waiting", "Instances that it is owed news of", waiting, "peer")
 
 
 def _of_kubernetes(vitals: Vitals) -> Iterator[Metric]:

@@ -12,7 +12,7 @@ from pulsegate.registry.instance import Instance, Phase
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.registry import Registry
 
-AT_A_TIME = 500
+BYTES_AT_A_TIME = 200_000
 GOOD_FOR = 0.9
 
 
@@ -70,10 +70,6 @@ class Survey:
     counted: int = 0
     renewing: int = 0
 
-    @property
-    def renewing_share(self) -> float:
-        return self.renewing / self.counted if self.counted else 1
-
 
 def totals(surveys: Iterable[Survey]) -> Counter[Health]:
     return sum((Counter(survey.whole.counts) for survey in surveys), Counter())
@@ -92,10 +88,15 @@ class Surveyor:
         return sorted(taken, key=lambda s: (not s.preserved, s.whole.urgency, s.namespace))
 
     async def in_turns(self, leases: list[Lease]) -> AsyncIterator[list[Lease]]:
-        for start in range(0, len(leases), AT_A_TIME):
-            async with self._turn:
-                await asyncio.sleep(0)
-            yield leases[start : start + AT_A_TIME]
+        some, work = list[Lease](), 0
+        for lease in leases:
+            some.append(lease)
+            work += max(lease.size, 500)
+            if work > BYTES_AT_A_TIME or lease is leases[-1]:
+                async with self._turn:
+                    await asyncio.sleep(0)
+                yield some
+                some, work = [], 0
 
     async def _take_survey(self, namespace: str) -> Survey | None:
         if not (leases := self._registry.leases(namespace)):
@@ -116,8 +117,5 @@ class Surveyor:
                 if lease.counts:
                     survey.counted += 1
                     survey.renewing += not lease.silent(now)
-        # One figure everywhere: the one that self-preservation goes by, while it does.
         survey.preserved.sort(key=lambda lease: lease.last_beat)
-        if survey.preserved and (tally := survey.preserved[0].tally):
-            survey.renewing, survey.counted = tally.renewing, sum(tally)
         return survey

@@ -67,6 +67,10 @@ class Caller(NamedTuple):
         pod = instance.pod
         return pod is None or pod.ended is not None or pod.ip in self.confined_to.pod.ips
 
+    def may_register_over(self, instance: Instance) -> bool:
+        copy = instance.peer and not (instance.declared or instance.spec.pod_ref)
+        return bool(copy) or self.owns(instance) or self.may_replace(instance)
+
     def check_may_change(self, instance: Instance | None) -> None:
         if instance and not (self.owns(instance) or self.may_replace(instance)):
             raise Forbidden(

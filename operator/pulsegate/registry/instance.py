@@ -97,6 +97,7 @@ class Instance(NamedTuple):
     registration_time: float | None = None
     up_time: float | None = None
     eviction_time: float | None = None
+    reported_peer: str | None = None
 
     @property
     def obstacle(self) -> Cause | None:
@@ -127,6 +128,16 @@ class Instance(NamedTuple):
         if self.spec.state is State.UP:
             return self.reported_state or State.UP
         return self.spec.state
+
+    @property
+    def peer(self) -> str | None:
+        """The Eureka server that it beats to, if it does not beat to us."""
+        return self.reported_peer if self.declared else self.spec.peer
+
+    def as_said(self, peer: str | None) -> InstanceSpec:
+        """The registration that would leave it as it is."""
+        said = {"state": self.state, "revision": self.revision, "override": None, "peer": peer}
+        return self.spec.model_copy(update=said | {"lifecycle": Lifecycle.EPHEMERAL})
 
     @property
     def service(self) -> str:

@@ -31,6 +31,7 @@ from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import PodBook
 from pulsegate.registry.preservation import Jury
 from pulsegate.registry.roll import Roll
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, PodRef, SelfPreservation, State, Terms
 
 _DEFAULT_POLICY = SelfPreservation()
@@ -49,6 +50,9 @@ class Registry(Roll):
         self._policies: dict[str, SelfPreservation] = {}
         self._nacos_services: dict[str, dict[str, NacosService]] = {}
         self.on_nacos_services: Callable[[str], None] = lambda namespace: None
+        # The namespaces that are one registry with Eureka peers, if there are any.
+        self.peered = Scope(frozenset())
+        self.on_renewal: list[Callable[[Instance], None]] = []
         self._beats_lost_at = -inf
 
     @property
@@ -82,12 +86,28 @@ class Registry(Roll):
 
     def register(self, key: Key, spec: InstanceSpec) -> Instance:
         """Create or replace a client's record. Under a Declared name, only its state is taken."""
+        twins = succession.twins(self._table, self.peered, key, spec)
+        if succession.is_late_copy(spec, twins):
+            return twins[0].instance
+        # Moving must not put back in service what an administrator took out.
+        if override := next(filter(None, (each.instance.spec.override for each in twins)), None):
+            spec = spec.model_copy(update={"override": override})
+        instance = self._register(key, spec)
+        # Only now, so that no copy of the registry is ever without it.
+        for twin in twins:
+            if twin.instance.key in self._table.leases:
+                self._remove(twin, REPLACED)
+        return instance
+
+    def _register(self, key: Key, spec: InstanceSpec) -> Instance:
         lease = self._table.leases.get(key)
         if lease and succession.is_outdated(spec, lease.instance):
             self._hear(lease, lease.instance)
             return lease.instance
         if lease and lease.instance.declared:
-            reported = lease.instance._replace(reported_state=spec.state, revision=spec.revision)
+            reported = lease.instance._replace(
+                reported_state=spec.state, revision=spec.revision, reported_peer=spec.peer
+            )
             self._hear(lease, reported)
             return lease.instance
 
@@ -304,6 +324,8 @@ class Registry(Roll):
         lease.last_beat = self.clock.now() - age
         lease.renewal_time = self.clock.wall() - age
         self.renewed[lease.instance.key] = None
+        for listener in self.on_renewal:
+            listener(lease.instance)
 
     def _hear(self, lease: Lease, instance: Instance) -> None:
         """A real beat: the one thing that improves a phase. It cannot undo the end of a pod."""

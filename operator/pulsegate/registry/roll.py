@@ -8,6 +8,7 @@ from pulsegate.registry import expiry
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.instance import ALIVE, Change, Instance, Key, Phase, service_key
 from pulsegate.registry.lease import Lease, Schedule
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.table import Table
 
 
@@ -79,9 +80,14 @@ class Roll:
 
     def namespaces_with(self, service: str) -> list[str]:
         """`service` is a `service_key`."""
-        return [
-            each for each in self.namespaces if (each, service) in self._table.by_service.groups
-        ]
+        return list(self._table.homes.get(service, ()))
+
+    def holder(self, scope: Scope, service: str, instance_id: str) -> Instance | None:
+        """Eureka has one record for an id. Among namespaces, it is the first that is Ready."""
+        found = [lease.instance for lease in self._table.namesakes(scope, service, instance_id)]
+        if len(found) > 1:
+            return max(found, key=lambda each: (each.phase in ALIVE, each.ready))
+        return found[0] if found else None
 
     @property
     def keys(self) -> Collection[Key]:

@@ -195,6 +195,8 @@ class InstanceSpec(Model):
     """The rest of what an Eureka client sent, to be given back to other Eureka clients."""
     nacos: NacosSpec | None = None
     """Where Nacos's clients find it."""
+    peer: Annotated[str, Field(max_length=253, pattern=ONE_LINE)] | None = None
+    """During a migration, the Eureka server that it beats to. Only pulsegate sets it."""
     probe: Probe | None = None
     """Has pulsegate connect to it every interval. For a Declared instance, a pass is a heartbeat. A
     Persistent one is Unhealthy after three failures in a row, unless it has a pod to follow."""

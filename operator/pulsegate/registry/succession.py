@@ -2,6 +2,7 @@
 
 from pulsegate.registry.instance import Instance, Key, service_of
 from pulsegate.registry.lease import Lease
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 from pulsegate.registry.table import Table
 
@@ -9,7 +10,25 @@ from pulsegate.registry.table import Table
 def is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
     older = spec.revision is not None and spec.revision < (instance.revision or 0)
     # Another pod's clock has nothing to do with this one's.
-    return older and not _of_another_pod(spec, instance)
+    return older and not _of_another_pod(spec, instance) and not (instance.peer and not spec.peer)
+
+
+def twins(table: Table, peered: Scope, key: Key, spec: InstanceSpec) -> list[Lease]:
+    """The same instance under another name, as it was before it moved from Eureka or back."""
+    if not peered.holds(key.namespace):
+        return []
+    return [
+        lease
+        for lease in table.namesakes(peered, service_of(spec), spec.instance_id or key.name)
+        if lease.instance.key != key
+        and lease.instance.spec.lifecycle is Lifecycle.EPHEMERAL
+        and (spec.peer or lease.instance.peer)
+    ]
+
+
+def is_late_copy(spec: InstanceSpec, twins: list[Lease]) -> bool:
+    revision = spec.revision or 0
+    return bool(spec.peer) and any(revision <= (each.instance.revision or 0) for each in twins)
 
 
 def replaced_by(table: Table, key: Key, spec: InstanceSpec) -> list[Lease]:

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from pulsegate.registry.instance import Instance, Key, Phase
 from pulsegate.registry.lease import Lease
+from pulsegate.registry.sharing import Scope
 
 G = TypeVar("G", bound=Hashable)
 M = TypeVar("M", bound=Hashable)
@@ -68,6 +69,8 @@ class Table:
         self.by_endpoint = Index(_endpoint)
         self.by_address = Index(lambda instance: instance.spec.address)
         self.preserved = Index(_preserved_in)
+        # By service, the namespaces that have it.
+        self.homes: dict[str, dict[str, None]] = {}
         self.phases = Counter[Phase]()
         # Of each namespace's specs, in bytes.
         self.sizes: dict[str, int] = {}
@@ -97,3 +100,11 @@ class Table:
                 self.by_address,
             ):
                 index.move(lease, before, after)
+            if after:
+                self.homes.setdefault(after.service, {})[after.key.namespace] = None
+            if before and (before.key.namespace, before.service) not in self.by_service.groups:
+                discard(self.homes, before.service, before.key.namespace)
+
+    def namesakes(self, scope: Scope, service: str, instance_id: str) -> list[Lease]:
+        homes = scope.among(self.homes.get(service, ()))
+        return [lease for home in homes for lease in self.by_id[home, service, instance_id]]

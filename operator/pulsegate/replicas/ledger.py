@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 from pulsegate.registry.instance import DEREGISTERED, Cause, Change, Key
 from pulsegate.registry.registry import Registry
-from pulsegate.registry.spec import Lifecycle
 from pulsegate.replicas.messages import Command, Record, Verb
 
 MICROSECONDS = 1_000_000
@@ -34,6 +33,8 @@ class Ledger:
         self.deletions: dict[Key, int] = {}
         # When a leader last told us all that it knew.
         self.copied_at = 0
+        # Whether the command that is running came from an Eureka peer, and so is no news to any.
+        self.hearsay = False
         # Whoever keeps the objects fills these in.
         self.warn: Callable[[Key, Cause], None] = lambda key, cause: None
         self.revert: Callable[[Key], None] = lambda key: None
@@ -82,9 +83,16 @@ class Ledger:
             self.removals.setdefault(key, self.monotonic())
 
     def run(self, command: Command) -> None:
+        self.hearsay = command.from_peer
+        try:
+            self._run(command)
+        finally:
+            self.hearsay = False
+
+    def _run(self, command: Command) -> None:
         key, verb, registry = command.key, command.verb, self.registry
-        known = self.stamps.get(key, 0)
-        latest = known if known and registry.get(key) else max(known, self.floor)
+        known, instance = self.stamps.get(key, 0), registry.get(key)
+        latest = known if known and instance else max(known, self.floor)
         if verb is Verb.OVERRIDE:
             registry.amend(key, override=command.override)
         elif verb is Verb.REVERT:
@@ -96,6 +104,9 @@ class Ledger:
         elif command.stamp <= latest:
             # Unless it is remembered, a follower that has run it would resubmit it for ever.
             self.note(key, max(known, command.stamp))
+        elif verb is Verb.DEREGISTER and command.from_peer and not (instance and instance.peer):
+            # It has come to us since, so this is about its earlier life.
+            pass
         elif command.connection:
             # It outdates nothing: its client may have registered through another connection.
             registry.disconnect(key, command.connection)
@@ -131,9 +142,8 @@ class Ledger:
         # For these, what is stored decides.
         if instance.persistent or (instance.declared and theirs.instance is None):
             return None
-        said = {"state": instance.state, "revision": instance.revision, "override": None}
-        spec = instance.spec.model_copy(update=said | {"lifecycle": Lifecycle.EPHEMERAL})
-        return Command(Verb.REGISTER, key, spec, stamp=stamp)
+        spec = instance.as_said(instance.peer)
+        return Command(Verb.REGISTER, key, spec, stamp=stamp, from_peer=bool(spec.peer))
 
     def forget_old_removals(self) -> list[Key]:
         oldest, forgotten = self.monotonic() - REMOVALS_REMEMBERED_FOR, []

@@ -59,6 +59,8 @@ class Command:
     connection: str | None = None
     # When a replica took it from a client: see `Ledger`.
     stamp: int = 0
+    # From an Eureka server.
+    from_peer: bool = False
 
 
 class Record(NamedTuple):

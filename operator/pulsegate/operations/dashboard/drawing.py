@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pulsegate.errors import Refusal
-from pulsegate.operations.dashboard.query import Protocol, link
+from pulsegate.operations.dashboard.query import LAST_PAGE, Protocol, link
 from pulsegate.operations.survey import Health
 from pulsegate.registry.nacos_spec import OPEN_PARTITION
 
@@ -29,6 +29,7 @@ _templates.globals |= {
     "Health": Health,
     "Protocol": Protocol,
     "OPEN_PARTITION": OPEN_PARTITION,
+    "LAST_PAGE": LAST_PAGE,
     "link": link,
 }
 _templates.filters |= {

@@ -75,6 +75,8 @@ class Pages:
             namespaces=visible,
             sees_all=scope.names is None,
             replica=self._replica,
+            eureka_peers=self._store.eureka_peers,
+            timely=self._store.timely,
             vitals=self._store.vitals,
             now=self._registry.clock.wall(),
             **facts,
@@ -100,7 +102,7 @@ class Pages:
             leases = self._registry.leases(survey.namespace, query.service)
             async for some in self._surveyor.in_turns(leases):
                 found += [
-                    (SEVERITY[Health.of(lease.instance)], lease.instance.key, id(lease), lease)
+                    (SEVERITY[Health.of(lease.instance)], lease.instance.key, lease)
                     for lease in some
                     if query.finds(lease.instance)
                 ]
@@ -140,6 +142,7 @@ class Pages:
         return {
             "survey": survey,
             "policy": self._registry.policy(survey.namespace),
+            "tally": kept[0].tally,
             "kept": [(lease, self._kept_for(lease)) for lease in kept],
         }
 

@@ -4,19 +4,19 @@ from functools import partial
 
 from aiohttp import web
 
-from pulsegate.errors import Forbidden, Invalid, NotFound
+from pulsegate.errors import Forbidden, NotFound
 from pulsegate.gateway.gateway import Gateway
 from pulsegate.gateway.http import Route, query_number, read_body
 from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.identity import spellings
-from pulsegate.protocols.eureka.status import STATES
+from pulsegate.protocols.eureka.status import state_named, with_status
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Change, Instance, Key, service_key
 from pulsegate.registry.names import object_name
 from pulsegate.registry.sharing import Scope
-from pulsegate.registry.spec import Override, State
+from pulsegate.registry.spec import State
 
 ROOT = "[/namespaces/{namespace}]/eureka[/v2]"
 
@@ -115,8 +115,8 @@ class EurekaApi:
         if instance is None:
             return NOT_FOUND
         if operation == "status":
-            state = _state(request.query.get("value", ""))
-            await gateway.override(caller, instance, _with_status(state, instance.spec.override))
+            state = state_named(request.query.get("value", ""))
+            await gateway.override(caller, instance, with_status(state, instance.spec.override))
             if state is State.UP:
                 # Some clients register as STARTING, and then say UP only by this route.
                 await gateway.report(caller, instance, state)
@@ -139,8 +139,8 @@ class EurekaApi:
             return NOT_FOUND
         if operation == "status":
             # It goes back to its own status, whichever one the caller suggests.
-            _state(request.query.get("value", "UNKNOWN"))
-            await gateway.override(caller, instance, _with_status(State.UP, instance.spec.override))
+            state_named(request.query.get("value", "UNKNOWN"))
+            await gateway.override(caller, instance, with_status(State.UP, instance.spec.override))
         else:
             await gateway.deregister(caller, instance.key)
         return OK
@@ -196,20 +196,3 @@ def _format(request: Request) -> encode.Format:
 
 def _takes_gzip(request: Request) -> bool:
     return "gzip" in request.headers.get("Accept-Encoding", "").lower()
-
-
-def _state(word: str) -> State:
-    if state := STATES.get(word.upper()):
-        return state
-    raise Invalid(f"value: must be one of {', '.join(STATES)}")
-
-
-def _with_status(state: State, override: Override | None) -> Override | None:
-    """An override with its status changed, and any weight and metadata as they were."""
-    changed = (override or Override()).model_copy(
-        update={
-            "out_of_service": state is not State.UP,
-            "shown_as": None if state in (State.UP, State.OUT_OF_SERVICE) else state.value,
-        }
-    )
-    return None if changed == Override() else changed

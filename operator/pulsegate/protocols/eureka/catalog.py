@@ -47,8 +47,7 @@ class Catalog:
     def __init__(self, registry: Registry, scope: Scope) -> None:
         self._registry = registry
         self._clock = registry.clock
-        # The namespaces that each app's instances come from.
-        self._sources: dict[str, set[str]] = {}
+        self._scope = scope
         self._apps: dict[str, dict[str, Entry]] = {}
         self._vips: dict[tuple[str, str], dict[Entry, None]] = {}
         self._statuses = Counter[str]()
@@ -159,23 +158,8 @@ class Catalog:
         if changed.spec.nacos and changed.spec.partition != OPEN_PARTITION:
             return
         service, instance_id = changed.service, changed.id
-        self._sources.setdefault(service, set()).add(changed.key.namespace)
-        self._show(service, instance_id, self._holder(service, instance_id))
-        if service not in self._apps:
-            del self._sources[service]
-
-    def _holder(self, service: str, instance_id: str) -> Instance | None:
-        """A client keeps one record for an id. Among namespaces, it is the first that is Ready."""
-        holder = None
-        for namespace in sorted(self._sources[service]):
-            instance = self._registry.with_id(namespace, service, instance_id)
-            if (
-                instance
-                and instance.phase in ALIVE
-                and not (holder and holder.ready >= instance.ready)
-            ):
-                holder = instance
-        return holder
+        holder = self._registry.holder(self._scope, service, instance_id)
+        self._show(service, instance_id, holder if holder and holder.phase in ALIVE else None)
 
     def _show(self, service: str, instance_id: str, instance: Instance | None) -> None:
         old = self._apps.get(service, {}).get(instance_id)

@@ -44,17 +44,23 @@ def registration(body: bytes, content_type: str, app: str) -> InstanceSpec:
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         document = xml.parse(body) if "xml" in content_type.lower() else orjson.loads(body)
-        return _spec(_object({"the body": document}, "the body"), app)
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+    except orjson.JSONDecodeError as error:
+        raise Invalid(f"cannot parse request body: {error}") from None
+    return spec(_object(_object({"the body": document}, "the body"), "instance"), app)
+
+
+def spec(sent: Json, app: str) -> InstanceSpec:
+    if not sent:
+        raise Invalid("cannot parse request body: it holds no instance")
+    try:
+        return _spec(sent, app)
+    except orjson.JSONEncodeError as error:
         raise Invalid(f"cannot parse request body: {error}") from None
     except ValidationError as error:
         raise Invalid(explain(error).replace("revision:", "lastDirtyTimestamp:")) from None
 
 
-def _spec(document: Json, app: str) -> InstanceSpec:
-    sent = _object(document, "instance")
-    if not sent:
-        raise Invalid("cannot parse request body: it holds no instance")
+def _spec(sent: Json, app: str) -> InstanceSpec:
     metadata = text_map(_object(sent, "metadata"))
     centre = _object(sent, "dataCenterInfo")
     centre_name = _text(centre, "name") or ""

@@ -67,7 +67,7 @@ def record(instance: Instance, action: str, updated: int, renewed: int) -> dict[
             "evictionTimestamp": updated if action == "DELETED" else 0,
             "serviceUpTimestamp": milliseconds(instance.up_time),
         },
-        "metadata": _metadata(instance),
+        "metadata": metadata(instance),
         "appGroupName": eureka.app_group_name and eureka.app_group_name.upper(),
         "homePageUrl": eureka.home_page_url,
         "statusPageUrl": eureka.status_page_url,
@@ -106,13 +106,13 @@ def _data_center(eureka: EurekaSpec) -> dict[str, Any]:
     return {"@class": "com.netflix.appinfo.AmazonInfo", "name": name, "metadata": metadata}
 
 
-def _metadata(instance: Instance) -> dict[str, str]:
-    metadata = _readable(instance.metadata)
+def metadata(instance: Instance) -> dict[str, str]:
+    shown = _readable(instance.metadata)
     override = instance.spec.override
     # Eureka has no weight, but its load balancers look for this key.
     if (override and override.weight is not None) or instance.weight != 1:
-        metadata["weight"] = f"{instance.weight:g}"
-    return metadata
+        shown["weight"] = f"{instance.weight:g}"
+    return shown
 
 
 def _readable(metadata: dict[str, str]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Eureka's words for an instance's state."""
 
+from pulsegate.errors import Invalid
 from pulsegate.registry.instance import Instance
-from pulsegate.registry.spec import State
+from pulsegate.registry.spec import Override, State
 
 STATES = {
     "UP": State.UP,
@@ -28,3 +29,20 @@ def override_of(instance: Instance) -> str:
     if override is None or not override.out_of_service:
         return "UNKNOWN"
     return _WORDS[State(override.shown_as or State.OUT_OF_SERVICE)]
+
+
+def state_named(word: str) -> State:
+    if state := STATES.get(word.upper()):
+        return state
+    raise Invalid(f"value: must be one of {', '.join(STATES)}")
+
+
+def with_status(state: State, override: Override | None) -> Override | None:
+    """An override with its status changed, and any weight and metadata as they were."""
+    changed = (override or Override()).model_copy(
+        update={
+            "out_of_service": state is not State.UP,
+            "shown_as": None if state in (State.UP, State.OUT_OF_SERVICE) else state.value,
+        }
+    )
+    return None if changed == Override() else changed

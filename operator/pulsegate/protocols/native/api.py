@@ -6,7 +6,6 @@ import contextlib
 from functools import lru_cache
 
 from aiohttp import web
-from pydantic import ValidationError
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
@@ -18,7 +17,7 @@ from pulsegate.protocols.native.directory import Directory
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Instance, Key
-from pulsegate.registry.problems import explain
+from pulsegate.registry.problems import understood
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 
 # Proxies drop a stream that is idle for long, and a client can tell a dead one by its silence.
@@ -84,10 +83,9 @@ class NativeApi:
         caller = await self._gateway.admit(request, namespace)
         check_name(name)
         body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
-        try:
-            registration = Registration.model_validate_json(body)
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+        registration = understood(Registration.model_validate_json, body)
+        if registration.peer:
+            raise Invalid("peer: only pulsegate sets it")
         if registration.override:
             raise Conflict(
                 "override: no registration touches it. An administrator sets it with: "

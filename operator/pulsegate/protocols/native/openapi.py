@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from pulsegate.gateway.http import LARGEST_BODY
 from pulsegate.protocols.native.messages import (
     Endpoints,
     Error,
@@ -16,6 +15,7 @@ from pulsegate.protocols.native.messages import (
     WatchEvent,
 )
 from pulsegate.registry.fields import DNS_LABEL, DNS_NAME, Model
+from pulsegate.registry.limits import LARGEST_RECORD
 
 INSTANCE = "/v1/namespaces/{namespace}/instances/{name}"
 HEARTBEAT = f"{INSTANCE}/heartbeat"
@@ -104,7 +104,7 @@ def document() -> dict[str, Any]:
                     {
                         "409": "It sets an override, changes the lifecycle, is of an ended pod, "
                         "or claims another live pod's name.",
-                        "413": f"The body is larger than {LARGEST_BODY // 1024} KiB.",
+                        "413": f"The body is larger than {LARGEST_RECORD // 1024} KiB.",
                     },
                     requestBody={"required": True, "content": _content(Registration)},
                 ),

@@ -1,6 +1,7 @@
 // Fetches the page again every second, and changes only what differs, so that focus, selected text
 // and a half-typed search all stay. Without this script the page is whole, but still.
 const PERIOD = 1000;
+const badge = document.getElementById("live");
 let drawnAt = performance.now();
 
 const identity = (node) => `${node.nodeName} ${node.dataset?.key}`;
@@ -21,27 +22,42 @@ function patch(old, fresh) {
   wanted.forEach((child, at) => child === old.childNodes[at] || old.insertBefore(child, old.childNodes[at] ?? null));
 }
 
+function say(words, tone) {
+  if (badge.textContent !== words) Object.assign(badge, { textContent: words, className: tone });
+}
+
+function sayStale() {
+  say(`No answer since ${new Date(performance.timeOrigin + drawnAt).toISOString().slice(11, 19)} UTC`, "stale");
+}
+
 async function refresh() {
+  const askedAt = performance.now();
   if (!document.hidden) {
-    const status = document.getElementById("live");
+    const overdue = setTimeout(sayStale, 2 * PERIOD);
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(8000) });
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       const focused = document.activeElement;
+      if (!document.forms.length && fresh.forms.length) return location.reload();
+      const namespaces = document.forms[0]?.elements.namespace;
+      for (const option of [...(fresh.forms[0]?.elements.namespace.options ?? [])]) {
+        if (![...namespaces.options].some((each) => each.value === option.value)) namespaces.add(option);
+      }
       patch(document.querySelector("main"), fresh.querySelector("main"));
       focused.focus({ preventScroll: true });
       document.title = fresh.title;
       drawnAt = performance.now();
-      if (status.className) status.textContent = "Live";
-      status.className = "";
+      say("Live", "");
       // Asking again would bring the browser's password box back every second.
-      if (response.status === 401) return void (status.hidden = true);
+      if (response.status === 401) return void (badge.hidden = true);
     } catch {
-      if (!status.className) status.textContent = `No answer since ${new Date().toISOString().slice(11, 19)} UTC`;
-      status.className = "stale";
+      sayStale();
+    } finally {
+      clearTimeout(overdue);
     }
   }
-  setTimeout(refresh, PERIOD);
+  // A search through a large fleet takes long, and so is repeated less often.
+  setTimeout(refresh, Math.min(Math.max(PERIOD, 10 * (performance.now() - askedAt)), 5 * PERIOD));
 }
 
 function moveLeaseBar() {
@@ -60,8 +76,8 @@ addEventListener("keydown", (event) => {
   }
 });
 
-if (!document.getElementById("live").hidden) {
-  document.getElementById("live").textContent = "Live";
+if (!badge.hidden) {
+  say("Live", "");
   setTimeout(refresh, PERIOD);
   setInterval(moveLeaseBar, 50);
 }

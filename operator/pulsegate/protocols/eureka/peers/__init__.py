@@ -1,0 +1,1 @@
+"""Replication with real Eureka servers, for as long as a migration lasts."""
