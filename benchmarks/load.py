@@ -25,6 +25,8 @@ function init(args)
   for request in io.open(args[1], "rb"):read("*a"):gmatch("(%Z+)") do
     requests[#requests + 1] = request
   end
+  -- wrk asks for one that it never sends.
+  at = #requests - 1
 end
 function request()
   at = at % #requests + 1
@@ -40,44 +42,56 @@ def request(method: str, path: str, headers: dict[str, str] | None = None, body:
     return f"{method} {path} HTTP/1.1\r\n{head}\r\n{body}"
 
 
+async def wrk(
+    url: str, requests: Sequence[str], connections: int, seconds: int, pause: float = 0
+) -> tuple[int, int]:
+    """How many were answered, and how many of those refused. Each connection pauses between two."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, listed = Path(folder, "cycle.lua"), Path(folder, "requests")
+        script.write_text(
+            _SCRIPT + (f"function delay() return {pause * 1000} end" if pause else "")
+        )
+        listed.write_bytes("\0".join(requests).encode())
+        flags = ("-t1", f"-c{connections}", f"-d{seconds}", "--timeout=30", "-s", script)
+        process = await asyncio.create_subprocess_exec(
+            "wrk", *flags, url, "--", listed, stdout=asyncio.subprocess.PIPE
+        )
+        try:
+            report = (await process.communicate())[0].decode()
+        finally:
+            if process.returncode is None:
+                process.kill()
+    done, refused = re.search(r"(\d+) requests in", report), re.search(r"responses: (\d+)", report)
+    if not done or "Socket errors" in report:
+        raise RuntimeError(f"not every request was answered:\n{report}")
+    return int(done[1]), int(refused[1]) if refused else 0
+
+
 class Contender(NamedTuple):
     server: Process
     port: int
     requests: Sequence[str]
     connections: int = 16
     warm_seconds: int = 1
+    scheme: str = "http"
 
     async def microseconds(self, seconds: int = ROUND_SECONDS) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            script, requests = Path(folder, "cycle.lua"), Path(folder, "requests")
-            script.write_text(_SCRIPT)
-            requests.write_bytes("\0".join(self.requests).encode())
-            before = self.server.cpu_seconds
-            wrk = await asyncio.create_subprocess_exec(
-                *(
-                    "wrk",
-                    "-t1",
-                    f"-c{self.connections}",
-                    f"-d{seconds}",
-                    "--timeout=30",
-                    "-s",
-                    script,
-                ),
-                *(f"http://127.0.0.1:{self.port}", "--", requests),
-                stdout=asyncio.subprocess.PIPE,
-            )
-            report = (await wrk.communicate())[0].decode()
-        done = re.search(r"(\d+) requests in", report)
-        if not done or "Non-2xx" in report or "Socket errors" in report:
-            raise RuntimeError(f"not every request succeeded:\n{report}")
-        return (self.server.cpu_seconds - before) / int(done[1]) * 1e6
+        before, url = self.server.cpu_seconds, f"{self.scheme}://127.0.0.1:{self.port}"
+        done, refused = await wrk(url, self.requests, self.connections, seconds)
+        if refused:
+            raise RuntimeError(f"{refused} of {done} were refused, such as {self.requests[0]}")
+        return (self.server.cpu_seconds - before) / done * 1e6
 
 
-async def compare(contenders: dict[str, Contender], rounds: int = 5) -> dict[str, float]:
+async def compare(
+    contenders: dict[str, Contender], rounds: int = 5, seconds: int = ROUND_SECONDS
+) -> dict[str, float]:
     """The median of each contender's rounds, in microseconds of CPU per request."""
     for contender in contenders.values():
         await contender.microseconds(contender.warm_seconds)
-    costs = [[await each.microseconds() for each in contenders.values()] for _ in range(rounds)]
+    costs = [
+        [await each.microseconds(seconds) for each in contenders.values()] for _ in range(rounds)
+    ]
     return dict(zip(contenders, map(median, zip(*costs, strict=True)), strict=True))
 
 

@@ -39,6 +39,7 @@ class Cluster:
         self.url = f"https://127.0.0.1:{self.port}"
         self.certificate = folder / "apiserver.crt"
         self._token = secrets.token_hex(16)
+        self.headers = {"Authorization": f"Bearer {self._token}"}
         self.kubeconfig = self.write_kubeconfig("admin", self._token)
         # Nothing here may reach the user's own cluster or Helm settings.
         self.env = {
@@ -131,9 +132,8 @@ class Cluster:
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
         """Call the API as its administrator. A PATCH is a merge."""
         merge = "strategic-merge-patch+json" if path.startswith("/api/") else "merge-patch+json"
-        headers = {
-            "Authorization": f"Bearer {self._token}",
-            "Content-Type": f"application/{merge if method == 'PATCH' else 'json'}",
+        headers = self.headers | {
+            "Content-Type": f"application/{merge if method == 'PATCH' else 'json'}"
         }
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(self.url + path, data, headers, method=method)

@@ -30,7 +30,8 @@ class Pulsegate(Process):
         **env: str,
     ) -> None:
         self.port = port or free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        scheme = "https" if any(flag.startswith("--tls-dir") for flag in flags) else "http"
+        self.url = f"{scheme}://127.0.0.1:{self.port}"
         command = [sys.executable, "-m", module, "serve", *flags]
         self.nacos_port = free_port(1000)
         if any(flag.startswith("--nacos-port") for flag in flags):
@@ -60,7 +61,10 @@ class Pulsegate(Process):
         """The answer of /readyz, or nothing if it is not listening yet."""
         self.check_running()
         with contextlib.suppress(aiohttp.ClientError):
-            async with aiohttp.request("GET", f"{self.url}/readyz") as response:
+            async with (
+                aiohttp.ClientSession() as session,
+                session.get(f"{self.url}/readyz", ssl=False) as response,
+            ):
                 return (await response.text()).strip()
         return ""
 
@@ -80,6 +84,16 @@ def start_agent(
     command = [sys.executable, "-m", "pulsegate", "agent", f"--server={url}", "--service=orders"]
     command += [f"--namespace={namespace}", f"--name={name}", *flags]
     return Process(command, folder / f"agent-{secrets.token_hex(4)}.log", env)
+
+
+async def make_certificate(cluster: Cluster, folder: Path) -> Path:
+    folder.mkdir()
+    await cluster.run(
+        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=pulsegate"),
+        *("-addext", "subjectAltName=IP:127.0.0.1"),
+        *("-keyout", folder / "tls.key", "-out", folder / "tls.crt"),
+    )
+    return folder
 
 
 async def install_crds(cluster: Cluster) -> None:

@@ -11,6 +11,7 @@ from pulsegate.client.access import Login, http_url
 from pulsegate.client.errors import Refused
 from pulsegate.environment import EurekaUrl, Several
 from pulsegate.errors import Fatal
+from pulsegate.protocols.eureka.peers.items import MARK
 from pulsegate.protocols.eureka.remote import Failure, Remote
 from pulsegate.registry.fields import Label
 
@@ -56,9 +57,9 @@ async def compare(settings: CompareSettings) -> bool:
 
     # Eureka servers register with one another, and go when they are switched off.
     servers = {
-        app
+        name
         for _, records in theirs
-        for (app, _), record in records.items()
+        for name, record in records.items()
         if str(record.get("isCoordinatingDiscoveryServer")).lower() == "true"
     }
     findings = [
@@ -66,8 +67,11 @@ async def compare(settings: CompareSettings) -> bool:
         for each in copies
     ]
     for server, records in theirs:
-        findings += _differences(ours, records, server)
-    findings = sorted((f for f in findings if f.name[0] not in servers), key=lambda f: f.name)
+        try:
+            findings += _differences(ours, records, server)
+        except (AttributeError, TypeError, ValueError):
+            raise Fatal(f"cannot read {server}: its records are not Eureka's") from None
+    findings = sorted((f for f in findings if f.name not in servers), key=lambda f: f.name)
 
     for blocks, (app, instance_id), words in findings:
         line = f"{'!' if blocks else ' '} {app} {instance_id}: {words}"
@@ -99,6 +103,8 @@ def _differences(
         elif name not in theirs:
             yield Finding(False, name, f"not at {server}")
         else:
+            if theirs[name].get("sid") != MARK and _revision(theirs[name]) > _revision(ours[name]):
+                yield Finding(True, name, f"has registered anew at {server}")
             here, there = _essentials(ours[name]), _essentials(theirs[name])
             for field in here:
                 if here[field] != there[field]:
@@ -107,6 +113,10 @@ def _differences(
             if keys := _metadata(ours[name]) ^ _metadata(theirs[name]):
                 listed = ", ".join(sorted({key for key, _ in keys}))
                 yield Finding(False, name, f"metadata differs at {server}: {listed}")
+
+
+def _revision(record: Record) -> int:
+    return int(record.get("lastDirtyTimestamp") or 0)
 
 
 def _essentials(record: Record) -> dict[str, str]:

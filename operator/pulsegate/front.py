@@ -14,6 +14,7 @@ from pulsegate.gateway.http import Router
 from pulsegate.gateway.meters import Meter, Meters
 from pulsegate.gateway.questions import Questions
 from pulsegate.gateway.store import Store
+from pulsegate.gateway.turnstile import Turnstile
 from pulsegate.links import Links
 from pulsegate.operations.dashboard.pages import Pages
 from pulsegate.operations.dashboard.routes import Dashboard
@@ -47,7 +48,8 @@ class Front:
         self.journal = Journal(store.replica)
         meters, questions, surveyor = Meters(Meter), Questions(store), Surveyor(gateway.registry)
         self.metrics = Metrics(store, door, gateway.beats, meters, surveyor)
-        self.rpc = Rpc(naming, door, meters["nacos-grpc", "call"])
+        turnstile = Turnstile()
+        self.rpc = Rpc(naming, door, meters["nacos-grpc", "call"], turnstile)
         pages = Pages(store, surveyor, self.journal, questions)
         machinery = (Operations(door, self.metrics), self.links, questions)
         gateway.registry.peered = gateway.sharing.scope(settings.own_namespace)
@@ -65,7 +67,9 @@ class Front:
         }
         self.routes = [route for some in routes.values() for route in some]
         self.nacos_routes = NacosApi(naming, door).routes()
-        self._routers = Router(routes, meters), Router({"nacos": self.nacos_routes}, meters)
+        self._routers = [
+            Router(some, meters, turnstile) for some in (routes, {"nacos": self.nacos_routes})
+        ]
 
     @contextlib.asynccontextmanager
     async def listening(self, tls: Certificate | None) -> AsyncIterator[None]:

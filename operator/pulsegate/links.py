@@ -51,7 +51,7 @@ class Links:
         replica.wake = self._woken.set
 
     def routes(self) -> list[Route]:
-        return [Route("GET", PATH, self._accept)]
+        return [Route("GET", PATH, self._accept, urgent=True)]
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()

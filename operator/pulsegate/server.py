@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import secrets
 import signal
 import socket
@@ -24,6 +25,9 @@ async def serve(settings: Settings) -> None:
     # Little here is cyclic, and each full collection walks every instance.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+    # Each client keeps a connection, and some runtimes start a container with room for 1,024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

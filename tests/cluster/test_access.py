@@ -36,7 +36,7 @@ def requests(namespace, source):
     """Each is aimed at the instance `victim`, and would succeed for its owner."""
     values = {"namespace": namespace, "name": "victim", "id": "victim", "path": "nothing"}
     body = {"service": "orders", "lease": LASTING}
-    for method, template, _ in front().routes:
+    for method, template, *_ in front().routes:
         path = re.sub(r"\{(\w+)\.*\}", lambda m: values.get(m[1], "orders"), template)
         eureka = "/eureka" in path
         sent = {"instance": record("victim", ipAddr=source)} if eureka else body
@@ -133,7 +133,7 @@ def is_public(path):
 
 async def nacos_answers(server, source, headers=None, **credential):
     async with session_from(source, headers) as session:
-        for method, template, _ in front().nacos_routes:
+        for method, template, *_ in front().nacos_routes:
             if not is_public(template) and not (source == NEIGHBOUR and "listener" in template):
                 url = f"http://127.0.0.1:{server.nacos_port}{re.sub('[][]', '', template)}"
                 async with session.request(

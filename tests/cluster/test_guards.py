@@ -10,7 +10,7 @@ from sandbox.fleet import Fleet
 from sandbox.nacos import Channel
 from sandbox.namespace import Namespace
 from sandbox.process import until
-from sandbox.server import Pulsegate, install_chart
+from sandbox.server import Pulsegate, install_chart, make_certificate
 from tests.support import LASTING, becomes, events, writes
 
 
@@ -77,19 +77,7 @@ async def test_a_look_up_across_namespaces_that_are_not_shared_is_reported(ns, s
 
 async def certify(cluster, folder):
     """Swaps both files at once, as the kubelet does, and returns a context that trusts them."""
-    new = folder / f"version-{len(list(folder.iterdir()))}"
-    new.mkdir()
-    await cluster.run(
-        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=pulsegate"),
-        *(
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-keyout",
-            new / "tls.key",
-            "-out",
-            new / "tls.crt",
-        ),
-    )
+    new = await make_certificate(cluster, folder / f"version-{len(list(folder.iterdir()))}")
     (folder / "next").symlink_to(new)
     (folder / "next").replace(folder / "tls")
     return ssl.create_default_context(cafile=new / "tls.crt")
@@ -118,7 +106,8 @@ async def test_tls_serves_clients_and_replicas_and_follows_renewals(ns, supervis
             return False
 
     await until(lambda: ready(first))
-    assert await replicas[0].readiness() == ""
+    with pytest.raises(aiohttp.ClientError):
+        await aiohttp.request("GET", f"http://127.0.0.1:{replicas[0].port}/readyz").__aenter__()
     second = await certify(ns.cluster, tmp_path)
     await until(lambda: ready(second))
     assert not await ready(first)

@@ -42,12 +42,12 @@ class Follower:
 
     def fetch_everything(self, catalog):
         self.full_fetches += 1
-        document = read(catalog.everything(JSON, gzip=False))
+        document = read(catalog.listed.document(JSON, gzip=False))
         self.seen = (document["versions__delta"], document["apps__hashcode"])
         self.copy = summary(records(document))
 
     def poll(self, catalog):
-        delta = read(catalog.delta(JSON, gzip=False))
+        delta = read(catalog.recent.document(JSON, gzip=False))
         previous, self.seen = self.seen, (delta["versions__delta"], delta["apps__hashcode"])
         if previous == self.seen:
             return
@@ -106,11 +106,11 @@ def test_a_change_leaves_the_delta_after_its_window_and_beats_show_within_half_a
     catalog = catalog_of(world)
     world.join("a")
     world.run(179)
-    assert records(read(catalog.delta(JSON, gzip=False)))
-    (earlier,) = records(read(catalog.everything(JSON, gzip=False)))
+    assert records(read(catalog.recent.document(JSON, gzip=False)))
+    (earlier,) = records(read(catalog.listed.document(JSON, gzip=False)))
     world.run(31)
-    assert not records(read(catalog.delta(JSON, gzip=False)))
-    (later,) = records(read(catalog.everything(JSON, gzip=False)))
+    assert not records(read(catalog.recent.document(JSON, gzip=False)))
+    (later,) = records(read(catalog.listed.document(JSON, gzip=False)))
     assert later["leaseInfo"]["lastRenewalTimestamp"] > earlier["leaseInfo"]["lastRenewalTimestamp"]
 
 
@@ -121,7 +121,7 @@ def test_preservation_is_no_change_to_an_eureka_client():
     world.run(200)
     world.cut_off.update(names)
     world.run(60)
-    delta = read(catalog.delta(JSON, gzip=False))
+    delta = read(catalog.recent.document(JSON, gzip=False))
     assert (records(delta), delta["apps__hashcode"]) == ([], "UP_10_")
 
 
@@ -136,6 +136,6 @@ def test_deletions_keep_little_and_too_many_make_a_client_fetch_everything(monke
     for number in range(25):
         world.register(f"i{number}", metadata={"large": "x" * 100_000})
         world.registry.deregister(key(f"i{number}"))
-        assert len(catalog.delta(JSON, gzip=False).content) < 15_000
+        assert len(catalog.recent.document(JSON, gzip=False).content) < 15_000
     client.poll(catalog)
     assert (list(client.copy), client.full_fetches) == ([("ORDERS", "new")], 1)

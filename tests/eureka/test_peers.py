@@ -13,7 +13,7 @@ from sandbox.namespace import Namespace
 from sandbox.process import free_port, until
 from sandbox.replicas import running_replicas
 from sandbox.server import Pulsegate, install_chart
-from tests.support import BRISK, OPEN, becomes, gate, metric, stays
+from tests.support import BRISK, OPEN, PENDING, becomes, field, gate, metric, standing, stays
 
 REVISION = 1_700_000_000_000
 
@@ -178,6 +178,38 @@ async def test_we_beat_only_as_often_as_the_instance_and_cancel_only_our_own(pee
     assert await shop.statuses() == {}
 
 
+async def test_our_record_of_a_death_does_not_hide_an_older_copy_that_lives(shop):
+    await shop.register("b")
+    await shop.register("a", leaseInfo={"renewalIntervalInSecs": 1, "durationInSecs": 2})
+    await becomes(shop.statuses, {"b": "UP"})
+    older = [item(action, revision=REVISION - 1) for action in ("Heartbeat", "Register")]
+    assert await send(shop, *older) == [404, 200]
+    assert await shop.statuses() == {"a": "UP", "b": "UP"}
+
+
+@pytest.mark.parametrize("values", [{"anonymous": True}])
+async def test_a_declared_instance_that_beats_to_eureka_is_one_through_a_restart(ns, operator):
+    await ns.declare("declared", instanceId="a", lease=LASTING)
+    await becomes(standing(ns, "declared"), PENDING)
+    async with Eureka(f"{operator.url}/eureka") as client:
+        await send(client, item("Register"))
+        await becomes(field(ns, "declared", "status", "reportedPeer"), "203.0.113.50")
+        operator.stop()
+        operator.start()
+        await operator.ready()
+        assert list(await copies(client)) == ["a"]
+        assert await send(client, item("Heartbeat"), item("Register"), item("Heartbeat")) == [
+            404,
+            200,
+            200,
+        ]
+        await send(client, item("StatusUpdate", status="OUT_OF_SERVICE"))
+        assert await client.statuses() == {"a": "OUT_OF_SERVICE"}
+        await send(client, item("Cancel"))
+        assert (await client.on("PUT", "a")).status == 200
+    assert list(await ns.phases()) == ["declared"]
+
+
 async def test_the_preserved_are_neither_beaten_for_nor_cancelled(peer, server):
     async with Fleet(server.url, "shop") as api:
         for name in "abc":
@@ -250,6 +282,8 @@ async def test_compare_names_what_stands_in_the_way(peer, server, shop):
     await shop.register("copy")
     peer.records = [record("copy")]
     assert (await compare(peer, server, "--namespace=shop")).returncode == 0
+    peer.records = [record("copy", lastDirtyTimestamp=str(REVISION + 1))]
+    assert "! ORDERS copy: has registered anew" in (await compare(peer, server)).stdout
     peer.records = 5
     done = await compare(peer, server)
     assert (done.returncode, f"cannot read {at}" in done.stderr) == (1, True)

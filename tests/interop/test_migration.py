@@ -24,7 +24,7 @@ async def test_the_guide_from_joining_to_switching_off(ns):
     assert all(renewals > threshold for renewals, threshold in migration.renewals)
     (joined, _), (back, waiting), (moved, verdict) = migration.comparisons.values()
     assert (joined, back, moved) == (1, 1, 0)
-    assert "! ORDERS orders-1: still beats to Eureka, at 127.0.10." in waiting
+    assert "! ORDERS orders-1: still beats to Eureka, at 127.0." in waiting
     assert "orders-2" not in waiting
     assert "Safe to switch" in verdict
     for process in migration.replicas.processes:
@@ -136,6 +136,32 @@ async def test_a_404_and_a_409_from_eureka_are_followed(old, new):
     await new.on("PUT", "ours")
     await becomes(shown(new, "ours", "hostName"), ["newer.example"])
     assert (await new.on("PUT", "ours")).status == 200
+
+
+async def test_a_move_to_a_host_whose_clock_is_behind_shows_the_new_address(old, new):
+    await old.register("skewed", ipAddr="203.0.113.1")
+    await becomes(shown(new, "skewed", "ipAddr"), ["203.0.113.1"])
+    await new.register("skewed", ipAddr="203.0.113.2", lastDirtyTimestamp="1600000000000")
+    await asyncio.sleep(0.5)
+    await new.on("PUT", "skewed")
+    for side in (old, new):
+        await becomes(shown(side, "skewed", "ipAddr"), ["203.0.113.2"])
+
+
+@pytest.mark.parametrize("how", ["while silent", "by registering anew"])
+async def test_an_override_that_is_dropped_is_dropped_at_eureka(old, new, how):
+    name, lease = how.replace(" ", "-"), {"renewalIntervalInSecs": 1, "durationInSecs": 6}
+    await new.register(name, leaseInfo=lease)
+    await new.on("PUT", name, "/status?value=OUT_OF_SERVICE")
+    await becomes(shown(old, name, "status"), ["OUT_OF_SERVICE"])
+    if how == "while silent":
+        await asyncio.sleep(3.2)
+        await new.on("DELETE", name, "/status")
+        await asyncio.sleep(0.3)
+    else:
+        await new.on("DELETE", name)
+    await new.register(name, leaseInfo=lease)
+    await becomes(shown(old, name, "status"), ["UP"])
 
 
 async def test_eureka_follows_our_404_and_409(real, old, server, new):

@@ -13,6 +13,7 @@ from aiohttp.http import HttpProcessingError
 
 from pulsegate.errors import Invalid, Refusal, TooLarge
 from pulsegate.gateway.meters import Meter, Meters
+from pulsegate.gateway.turnstile import Turnstile
 from pulsegate.registry.limits import LARGEST_RECORD
 
 JSON = {"Content-Type": "application/json"}
@@ -33,6 +34,8 @@ class Route(NamedTuple):
     # gets the request, and then each name's text, or None.
     path: str
     handler: Handler
+    # Heartbeats, and what else must not wait at the turnstile.
+    urgent: bool = False
 
 
 class Router:
@@ -41,15 +44,21 @@ class Router:
     Those whose protocol has no name are counted in no metric.
     """
 
-    def __init__(self, routes_by_protocol: Mapping[str, Iterable[Route]], meters: Meters) -> None:
+    def __init__(
+        self,
+        routes_by_protocol: Mapping[str, Iterable[Route]],
+        meters: Meters,
+        turnstile: Turnstile,
+    ) -> None:
         # Whether each answer asks its client to reconnect, which takes it to another replica.
         self.draining = False
-        self._routes: dict[str, list[tuple[re.Pattern[str], Handler, Meter]]] = {}
+        self._turnstile = turnstile
+        self._routes: dict[str, list[tuple[re.Pattern[str], Handler, bool, Meter]]] = {}
         for protocol, routes in routes_by_protocol.items():
-            for method, path, handler in routes:
+            for method, path, handler, urgent in routes:
                 pattern = re.compile(_PATH_SYNTAX.sub(_as_regex, path) + "/*+")
                 meter = meters[protocol, method] if protocol else Meter()
-                self._routes.setdefault(method, []).append((pattern, handler, meter))
+                self._routes.setdefault(method, []).append((pattern, handler, urgent, meter))
 
     def server(self) -> web.Server:
         log = logging.getLogger(__name__)
@@ -59,13 +68,15 @@ class Router:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path
-        for pattern, handler, meter in self._routes.get(request.method, ()):
+        for pattern, handler, urgent, meter in self._routes.get(request.method, ()):
             if match := pattern.fullmatch(path):
                 parts = match.groups()
                 if "%" in path:
                     parts = tuple(part and unquote(part) for part in parts)
                 started = perf_counter()
                 try:
+                    if not (urgent or self._turnstile.is_open()):
+                        await self._turnstile.wait(reading=request.method == "GET")
                     response = await handler(request, *parts)
                 except Refusal as refusal:
                     response = error_response(refusal.status, str(refusal))

@@ -105,6 +105,8 @@ class InstanceStatus(Status):
     """The pod that this status is about. A later one of the same name must beat for itself."""
     reported_state: State | None = None
     """What the client of a Declared instance last said of itself."""
+    reported_peer: str | None = None
+    """During a migration, the Eureka server that a Declared instance beats to."""
     lease: LeaseStatus | None = None
     """The lease's times."""
     conditions: Annotated[tuple[Condition, ...], Field(json_schema_extra=_KEYED_BY_TYPE)] = ()
@@ -135,6 +137,7 @@ class InstanceStatus(Status):
             address=instance.address,
             pod_uid=instance.pod.uid if instance.pod else None,
             reported_state=instance.reported_state,
+            reported_peer=instance.reported_peer,
             lease=LeaseStatus(
                 last_renewal_time=self.lease.last_renewal_time if self.lease else None,
                 interval_seconds=interval,
@@ -184,6 +187,7 @@ class InstanceStatus(Status):
             Pod(pod_uid) if pod_uid else None,
             self.reported_state,
             None if declared else spec.revision,
+            reported_peer=self.reported_peer,
         )
         if (lease := self.lease) is None:
             return instance

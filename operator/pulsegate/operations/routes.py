@@ -15,9 +15,9 @@ class Operations:
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/healthz", self._health),
-            Route("GET", "/readyz", self._readiness),
-            Route("GET", "/metrics", self._scrape),
+            Route("GET", "/healthz", self._health, urgent=True),
+            Route("GET", "/readyz", self._readiness, urgent=True),
+            Route("GET", "/metrics", self._scrape, urgent=True),
         ]
 
     async def _health(self, _: web.BaseRequest) -> web.Response:

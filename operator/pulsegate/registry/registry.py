@@ -49,7 +49,7 @@ class Registry(Roll):
         self.most_per_namespace = most_per_namespace
         self._policies: dict[str, SelfPreservation] = {}
         self._nacos_services: dict[str, dict[str, NacosService]] = {}
-        self.on_nacos_services: Callable[[str], None] = lambda namespace: None
+        self.on_nacos_service: Callable[[str, str], None] = lambda namespace, path: None
         # The namespaces that are one registry with Eureka peers, if there are any.
         self.peered = Scope(frozenset())
         self.on_renewal: list[Callable[[Instance], None]] = []
@@ -240,9 +240,10 @@ class Registry(Roll):
         return self._nacos_services.get(namespace, {})
 
     def set_nacos_services(self, namespace: str, services: dict[str, NacosService]) -> None:
-        if services != self.nacos_services(namespace):
-            self._nacos_services[namespace] = services
-            self.on_nacos_services(namespace)
+        old, self._nacos_services[namespace] = self.nacos_services(namespace), services
+        for path in old | services:
+            if old.get(path) != services.get(path):
+                self.on_nacos_service(namespace, path)
 
     # What other replicas say.
 
@@ -367,6 +368,7 @@ class Registry(Roll):
         return instance._replace(
             phase=Phase.EVICTED,
             cause=cause,
+            reported_peer=None,
             eviction_time=instance.eviction_time or self.clock.wall(),
         )
 

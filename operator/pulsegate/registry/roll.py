@@ -1,7 +1,7 @@
 """Who is in the registry: the questions that it answers, and the one place where they change."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from pulsegate.registry import expiry
@@ -67,6 +67,11 @@ class Roll:
     def of_service(self, namespace: str, service: str) -> list[Instance]:
         return [lease.instance for lease in self.leases(namespace, service)]
 
+    def seen_from(self, scope: Scope, service: str) -> Iterator[Instance]:
+        """`service` is a `service_key`."""
+        for namespace in scope.among(self._table.homes.get(service, ())):
+            yield from (lease.instance for lease in self._table.by_service[namespace, service])
+
     def of_pod(self, key: Key) -> list[Instance]:
         return [lease.instance for lease in self._table.by_pod[key] if lease.instance.pod]
 
@@ -97,6 +102,10 @@ class Roll:
     def namespaces(self) -> Collection[str]:
         """Those that have an instance."""
         return self._table.by_namespace.groups
+
+    @property
+    def services(self) -> Collection[str]:
+        return self._table.homes
 
     @property
     def phases(self) -> Mapping[Phase, int]:

@@ -14,8 +14,11 @@ class Scope(NamedTuple):
     names: frozenset[str] | None
 
     def among(self, namespaces: Collection[str]) -> list[str]:
+        if self.names is None:
+            return sorted(namespaces)
+        few, many = self.names, namespaces
         return sorted(
-            namespaces if self.names is None else filter(namespaces.__contains__, self.names)
+            filter(many.__contains__, few) if len(few) < len(many) else few.intersection(many)
         )
 
     def holds(self, namespace: str) -> bool:

@@ -1,16 +1,21 @@
 """Which earlier records a registration takes the place of, and which it is too late for."""
 
-from pulsegate.registry.instance import Instance, Key, service_of
+from pulsegate.registry.instance import ALIVE, Instance, Key, service_of
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.sharing import Scope
-from pulsegate.registry.spec import InstanceSpec, Lifecycle
+from pulsegate.registry.spec import ALIVE, InstanceSpec, Lifecycle
 from pulsegate.registry.table import Table
 
 
 def is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
     older = spec.revision is not None and spec.revision < (instance.revision or 0)
     # Another pod's clock has nothing to do with this one's.
-    return older and not _of_another_pod(spec, instance) and not (instance.peer and not spec.peer)
+    return older and not _of_another_pod(spec, instance) and not _changes_sides(spec, instance)
+
+
+def _changes_sides(spec: InstanceSpec, instance: Instance) -> bool:
+    """From a copy to its own registration, or from our record of its death to a copy."""
+    return instance.phase not in ALIVE if spec.peer else instance.peer is not None
 
 
 def twins(table: Table, peered: Scope, key: Key, spec: InstanceSpec) -> list[Lease]:
@@ -27,8 +32,8 @@ def twins(table: Table, peered: Scope, key: Key, spec: InstanceSpec) -> list[Lea
 
 
 def is_late_copy(spec: InstanceSpec, twins: list[Lease]) -> bool:
-    revision = spec.revision or 0
-    return bool(spec.peer) and any(revision <= (each.instance.revision or 0) for each in twins)
+    living = (each.instance for each in twins if each.instance.phase in ALIVE)
+    return bool(spec.peer) and any((spec.revision or 0) <= (each.revision or 0) for each in living)
 
 
 def replaced_by(table: Table, key: Key, spec: InstanceSpec) -> list[Lease]:

@@ -1,5 +1,6 @@
 """Eureka's routes."""
 
+import asyncio
 from functools import partial
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.identity import spellings
+from pulsegate.protocols.eureka.shelf import Shelf
 from pulsegate.protocols.eureka.status import state_named, with_status
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Change, Instance, Key, service_key
@@ -33,12 +35,13 @@ class EurekaApi:
         self._registry = gateway.registry
         # Only what an Eureka client has read: nobody pays for the rest.
         self._catalogs: dict[Scope, Catalog] = {}
+        self._encoding = asyncio.Lock()
         self._registry.subscribe(self._follow)
 
     def routes(self) -> list[Route]:
         # Clients leave a slash in an id unescaped, so an id is all the rest of the path.
         return [
-            Route("PUT", ROOT + "/apps/{app}/{id...}", self._put),
+            Route("PUT", ROOT + "/apps/{app}/{id...}", self._put, urgent=True),
             Route("DELETE", ROOT + "/apps/{app}/{id...}", self._delete),
             Route("POST", ROOT + "/apps/{app}", self._register),
             Route("GET", ROOT + "/apps/delta", self._delta),
@@ -57,16 +60,31 @@ class EurekaApi:
     # Reads.
 
     async def _everything(self, request: Request, namespace: str | None) -> Reply:
-        catalog = self._catalog(await self._admit(request, namespace))
-        return catalog.everything(_format(request), _takes_gzip(request))
+        return await self._whole(
+            request, self._catalog(await self._admit(request, namespace)).listed
+        )
 
     async def _delta(self, request: Request, namespace: str | None) -> Reply:
-        catalog = self._catalog(await self._admit(request, namespace))
-        return catalog.delta(_format(request), _takes_gzip(request))
+        return await self._whole(
+            request, self._catalog(await self._admit(request, namespace)).recent
+        )
+
+    async def _whole(self, request: Request, shelf: Shelf) -> Reply:
+        """Those who ask while a document is being made share the next one."""
+        variant, edition = (_format(request), _takes_gzip(request)), shelf.edition()
+        if reply := shelf.kept(variant, edition):
+            return reply
+        async with self._encoding:
+            if reply := shelf.kept(variant, edition):
+                return reply
+            await asyncio.sleep(0)
+            for _ in shelf.prepare(variant[0]):
+                await asyncio.sleep(0)
+            return shelf.document(*variant)
 
     async def _application(self, request: Request, namespace: str | None, app: str) -> Reply:
         caller = await self._admit(request, namespace)
-        if reply := self._catalog(caller).application(service_key(app), _format(request)):
+        if reply := self._catalog(caller).listed.application(service_key(app), _format(request)):
             return reply
         self._gateway.hints.nothing_found(caller.namespace, app)
         return NOT_FOUND
@@ -74,9 +92,9 @@ class EurekaApi:
     async def _vip(self, route: str, request: Request, namespace: str | None, vip: str) -> Reply:
         caller = await self._admit(request, namespace)
         catalog = self._catalog(caller)
-        if not catalog.has_vip(route, vip):
+        if not catalog.has_vip((route, vip)):
             self._gateway.hints.nothing_found(caller.namespace, vip)
-        return catalog.vip(route, vip, _format(request))
+        return catalog.vip((route, vip), _format(request))
 
     async def _instance(
         self, request: Request, namespace: str | None, app: str | None, instance_id: str

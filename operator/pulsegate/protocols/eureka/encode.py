@@ -4,7 +4,7 @@ The order and the types of the fields are what Eureka's strictest clients need.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import ceil
 from typing import Any
 
@@ -37,6 +37,13 @@ def details(instance: Instance) -> EurekaSpec:
     )
     written = spec.eureka.model_dump(exclude_defaults=True, by_alias=False) if spec.eureka else None
     return derived.model_copy(update=written) if written else derived
+
+
+def vip_addresses(instance: Instance) -> tuple[str | None, str | None]:
+    eureka = instance.spec.eureka and details(instance)
+    return (
+        (eureka.vip_address, eureka.secure_vip_address) if eureka else (instance.spec.service,) * 2
+    )
 
 
 def record(instance: Instance, action: str, updated: int, renewed: int) -> dict[str, Any]:
@@ -132,9 +139,10 @@ class Format:
     def application(self, name: str, instances: Iterable[bytes]) -> bytes:
         return b'{"name":%s,"instance":[%s]}' % (orjson.dumps(name), b",".join(instances))
 
-    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> list[bytes]:
+    def applications(self, version: int, hashcode: str, parts: Collection[bytes]) -> list[bytes]:
         head = f'"versions__delta":"{version}","apps__hashcode":"{hashcode}"'.encode()
-        separated = [piece for part in parts for piece in (b",", part)][1:]
+        separated = [b","] * (2 * len(parts) - 1)
+        separated[::2] = parts
         return [b'{"applications":{%s,"application":[' % head, *separated, b"]}}"]
 
     def document(self, root: bytes, part: bytes) -> list[bytes]:
@@ -152,7 +160,7 @@ class XmlFormat(Format):
         head = xml.element("name", name).encode()
         return b"<application>%s%s</application>" % (head, b"".join(instances))
 
-    def applications(self, version: int, hashcode: str, parts: Iterable[bytes]) -> list[bytes]:
+    def applications(self, version: int, hashcode: str, parts: Collection[bytes]) -> list[bytes]:
         head = xml.element("versions__delta", version) + xml.element("apps__hashcode", hashcode)
         return [b"<applications>" + head.encode(), *parts, b"</applications>"]
 

@@ -27,10 +27,21 @@ class NacosApi:
         instances, services = InstanceRoutes(self._naming), ServiceRoutes(self._naming)
         both = [*instances.actions(), *services.actions()]
         roots = {1: "/v1/ns", 2: "/v2/ns", 3: "/v3/client/ns"}
+        # In v3, a beat is a kind of registration.
+        beats = {
+            (1, "PUT", "/instance/beat"),
+            (2, "PUT", "/instance/beat"),
+            (3, "POST", "/instance"),
+        }
         handler = partial(calls.handler, self._naming.gateway)
         return [
             *(
-                Route(method, f"/nacos{roots[version]}{path}", handler(action, version))
+                Route(
+                    method,
+                    f"/nacos{roots[version]}{path}",
+                    handler(action, version),
+                    (version, method, path) in beats,
+                )
                 for version, actions in ((1, both), (2, both), (3, instances.client_actions()))
                 for method, path, action in actions
             ),

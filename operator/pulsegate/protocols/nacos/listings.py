@@ -1,17 +1,17 @@
-"""Each service's instances as Nacos's clients get them: encoded once, and kept current."""
+"""Each service's instances as Nacos's clients get them."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
+from cachetools import LRUCache
 
 from pulsegate.errors import Invalid
 from pulsegate.gateway.gateway import Gateway
+from pulsegate.gateway.views import Views
 from pulsegate.protocols.nacos import records
 from pulsegate.protocols.nacos.records import Service
-from pulsegate.registry.instance import Change, Instance, Key
-from pulsegate.registry.table import discard
+from pulsegate.registry.instance import Change, Instance, Key, service_key
 
 T = TypeVar("T")
 
@@ -41,53 +41,83 @@ class Host(NamedTuple):
     text: bytes
 
 
-@dataclass(eq=False)
 class Listing:
-    hosts: dict[Key, Host] = field(default_factory=dict)
-    subscribers: dict[Callable[[], None], None] = field(default_factory=dict)
-    answers: dict[Hashable, Any] = field(default_factory=dict)
-    # Some clients drop a list unless this has grown, so it runs on the clock that replicas share.
-    changed_at: int = 0
+    def __init__(self, now: Callable[[], int]) -> None:
+        self.hosts: dict[Key, Host] = {}
+        self.subscribers: dict[Callable[[], None], None] = {}
+        self.answers: dict[Hashable, Any] = {}
+        # Some clients drop a list unless this has grown, so it runs on the replicas' one clock.
+        self.changed_at = now() // 1000
+        self._now = now
+
+    @property
+    def empty(self) -> bool:
+        return not self.hosts
+
+    @property
+    def watched(self) -> bool:
+        return bool(self.subscribers)
+
+    def show(self, instance: Instance, *, gone: bool) -> None:
+        old, new = self.hosts.get(instance.key), None
+        if not gone and records.present(instance) and records.enabled(instance):
+            new = self.hosts[instance.key] = Host(instance, orjson.dumps(records.record(instance)))
+        elif old:
+            del self.hosts[instance.key]
+        if (old and old.text) != (new and new.text):
+            self.touch()
+
+    def touch(self) -> None:
+        # Unless somebody has seen it, it need not run ahead of the clock.
+        self.changed_at = max(self._now() // 1000, self.changed_at + bool(self.answers))
+        self.answers.clear()
+        for wake in self.subscribers:
+            wake()
 
 
 class Listings:
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+        self._sharing = gateway.sharing
         self._registry = gateway.registry
-        # By service, and by the namespace that asked.
-        self._listings: dict[str, dict[str, Listing]] = {}
+        self._listings = Views(gateway, lambda _: Listing(gateway.now))
+        # By viewer and partition, until a service comes or goes.
+        self._names: LRUCache[tuple[str, str, str], list[str]] = LRUCache(256)
         self._registry.subscribe(self._follow)
-        self._registry.on_nacos_services = self._follow_settings
+        self._registry.on_nacos_service = self._follow_settings
 
     def instances(self, viewer: str, service: Service) -> Iterator[Instance]:
-        for namespace in self._gateway.sharing.scope(viewer).among(self._registry.namespaces):
-            yield from filter(records.present, self._registry.of_service(namespace, service.key))
+        seen = self._registry.seen_from(self._sharing.scope(viewer), service.key)
+        return filter(records.present, seen)
 
     def names(self, viewer: str, namespace: str, group: str) -> list[str]:
-        names: dict[str, str] = {}
-        for source in self._gateway.sharing.scope(viewer).among(self._registry.namespaces):
-            for instance in self._registry.of_namespace(source):
-                if instance.spec.partition == (namespace, group) and records.present(instance):
-                    names.setdefault(instance.service, instance.spec.service)
-        return sorted(names.values())
+        if (viewer, namespace, group) not in self._names:
+            scope, names = self._sharing.scope(viewer), []
+            for service in self._registry.services:
+                first = next(
+                    filter(records.present, self._registry.seen_from(scope, service)), None
+                )
+                if first and first.spec.partition == (namespace, group):
+                    names.append(first.spec.service)
+            self._names[viewer, namespace, group] = sorted(names)
+        return self._names[viewer, namespace, group]
 
     def answer(self, query: Query, wrap: Callable[[bytes, bytes], T], *, grouped: bool) -> T:
         """`wrap` gets the ServiceInfo and its hosts alone. Its result is kept until a change."""
-        listing = self._listing(query)
+        listing = self._listings.open(query.viewer, query.service.key)
         answer: T | None = listing.answers.get((query, wrap))
         if answer is None:
             if len(listing.answers) >= MOST_VARIANTS:
                 listing.answers.clear()
             answer = listing.answers[query, wrap] = wrap(*self._encode(listing, query, grouped))
-            self._drop_if_idle(query.service.key, query.viewer)
+            self._listings.tidy(query.viewer, query.service.key)
         return answer
 
     def subscribe(self, query: Query, wake: Callable[[], None]) -> None:
-        self._listing(query).subscribers[wake] = None
+        self._listings.open(query.viewer, query.service.key).subscribers[wake] = None
 
     def unsubscribe(self, query: Query, wake: Callable[[], None]) -> None:
-        del self._listing(query).subscribers[wake]
-        self._drop_if_idle(query.service.key, query.viewer)
+        del self._listings.open(query.viewer, query.service.key).subscribers[wake]
+        self._listings.tidy(query.viewer, query.service.key)
 
     def _encode(self, listing: Listing, query: Query, grouped: bool) -> tuple[bytes, bytes]:
         clusters = set(filter(None, map(str.strip, query.clusters.split(","))))
@@ -120,52 +150,16 @@ class Listings:
         }
         return orjson.dumps(info), array
 
-    def _listing(self, query: Query) -> Listing:
-        listings = self._listings.setdefault(query.service.key, {})
-        if (listing := listings.get(query.viewer)) is None:
-            listing = listings[query.viewer] = Listing()
-            for instance in self.instances(query.viewer, query.service):
-                _put(listing, instance, listed=True)
-            self._touch(listing)
-            if not listing.hosts:
-                self._gateway.hints.nothing_found(query.viewer, query.service.key)
-        return listing
-
-    def _drop_if_idle(self, service: str, viewer: str) -> None:
-        listing = self._listings[service][viewer]
-        if not listing.hosts and not listing.subscribers:
-            discard(self._listings, service, viewer)
-
-    def _touch(self, listing: Listing) -> None:
-        listing.changed_at = max(self._gateway.now() // 1000, listing.changed_at + 1)
-        listing.answers.clear()
-        for wake in listing.subscribers:
-            wake()
-
     def _follow(self, change: Change) -> None:
-        before, after = change.before, change.after
-        if self._listings:
-            if before and before.service != after.service:
-                self._tell_viewers(before, listed=False)
-            self._tell_viewers(after, listed=records.present(after))
+        if self._names and _named(change.before) != _named(change.after):
+            self._names.clear()
 
-    def _tell_viewers(self, instance: Instance, *, listed: bool) -> None:
-        if listings := self._listings.get(service := instance.service):
-            for viewer in self._gateway.sharing.scope(instance.key.namespace).among(listings):
-                if _put(listings[viewer], instance, listed=listed):
-                    self._touch(listings[viewer])
-                    self._drop_if_idle(service, viewer)
-
-    def _follow_settings(self, namespace: str) -> None:
-        for listings in self._listings.values():
-            if namespace in listings:
-                self._touch(listings[namespace])
+    def _follow_settings(self, namespace: str, path: str) -> None:
+        *partition, name = (*path.split("/", 2), "", "")[:3]
+        if listing := self._listings.find(namespace, service_key(name, *partition)):
+            listing.touch()
 
 
-def _put(listing: Listing, instance: Instance, *, listed: bool) -> bool:
-    """Returns whether clients would see a difference."""
-    if not (listed and records.enabled(instance)):
-        return listing.hosts.pop(instance.key, None) is not None
-    old, text = listing.hosts.get(instance.key), orjson.dumps(records.record(instance))
-    listing.hosts[instance.key] = Host(instance, text)
-    return old is None or old.text != text
+def _named(instance: Instance | None) -> tuple[object, ...] | None:
+    present = instance and records.present(instance)
+    return (instance.spec.service, instance.spec.partition) if instance and present else None

@@ -12,6 +12,7 @@ import grpc
 from pulsegate.errors import Invalid, Refusal, Unavailable
 from pulsegate.gateway.door import FORWARDING_HEADERS, Door
 from pulsegate.gateway.meters import Meter
+from pulsegate.gateway.turnstile import Turnstile
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.calls import authorization
 from pulsegate.protocols.nacos.connection import Connection, as_info
@@ -39,7 +40,8 @@ ERROR = "ErrorResponse"
 
 
 class Rpc:
-    def __init__(self, naming: Naming, door: Door, meter: Meter) -> None:
+    def __init__(self, naming: Naming, door: Door, meter: Meter, turnstile: Turnstile) -> None:
+        self._turnstile = turnstile
         self._meter = meter
         self._naming = naming
         self._door = door
@@ -158,6 +160,8 @@ class Rpc:
         answer, action = self.actions[kind]
         started, status = time.perf_counter(), 200
         try:
+            if not self._turnstile.is_open():
+                await self._turnstile.wait(reading=action in (self._query, self._list))
             sent = body.get("headers")
             credential = authorization(
                 {k: str(v) for k, v in sent.items()} | headers

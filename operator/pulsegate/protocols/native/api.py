@@ -32,8 +32,8 @@ class NativeApi:
 
     def routes(self) -> list[Route]:
         return [
-            Route("PUT", openapi.HEARTBEAT, self._heartbeat),
-            Route("PUT", openapi.POD_HEARTBEAT, self._pod_heartbeat),
+            Route("PUT", openapi.HEARTBEAT, self._heartbeat, urgent=True),
+            Route("PUT", openapi.POD_HEARTBEAT, self._pod_heartbeat, urgent=True),
             Route("PUT", openapi.INSTANCE, self._register),
             Route("DELETE", openapi.INSTANCE, self._deregister),
             Route("GET", openapi.SERVICE, self._discover),

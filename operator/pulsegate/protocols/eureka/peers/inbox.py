@@ -68,7 +68,7 @@ class Inbox:
 
     def routes(self) -> list[Route]:
         return [
-            Route("POST", ROOT + "/peerreplication/batch", self._batch),
+            Route("POST", ROOT + "/peerreplication/batch", self._batch, urgent=True),
             Route("GET", ROOT + "/peerreplication/copies", self._copies),
         ]
 
@@ -89,18 +89,21 @@ class Inbox:
             if not known and sent.get("sid") != MARK:
                 self._tell(peer, Command(Verb.REGISTER, self._key(*name), spec))
 
-    def adopt(self, peer: str, ours: Instance, sent: Json) -> None:
-        """A peer has a newer record of an instance that beats to us."""
+    def adopt(self, peer: str, ours: Instance, sent: Json) -> bool:
+        """Take a peer's newer record of an instance that beats to us, if it is of that process."""
         try:
             spec = _spec(sent, ours.spec.service, None)
-        except Refusal as refusal:
-            return self._complain(peer, refusal)
-        if ours.spec.eureka and spec.instance_id == ours.id:
-            pod = ours.spec.pod_ref if spec.address == ours.spec.address else None
-            self._tell(
-                peer, Command(Verb.REGISTER, ours.key, spec.model_copy(update={"pod_ref": pod}))
-            )
-        return None
+        except Refusal:
+            return False
+        same = all(
+            getattr(spec, name) == getattr(ours.spec, name)
+            for name in ("instance_id", "address", "ports")
+        )
+        if same and ours.spec.eureka and sent.get("sid") != MARK:
+            spec = spec.model_copy(update={"pod_ref": ours.spec.pod_ref})
+            self._tell(peer, Command(Verb.REGISTER, ours.key, spec))
+            return True
+        return False
 
     async def _copies(self, request: web.BaseRequest, namespace: str | None) -> web.Response:
         caller = await self._gateway.admit(request, namespace)
@@ -158,7 +161,8 @@ class Inbox:
         if known and known.declared:
             key = known.key
         is_copy = known and known.peer and known.key == key and not known.spec.pod_ref
-        if known and not is_copy and (spec.revision or 0) <= revision_of(known):
+        alive = known and known.phase in ALIVE
+        if known and alive and not is_copy and (spec.revision or 0) <= revision_of(known):
             # This is how Eureka passes on an update of metadata.
             added = dict(spec.metadata.items() - encode.metadata(known).items())
             if added and spec.revision == revision_of(known):
@@ -169,6 +173,8 @@ class Inbox:
     def _beat(self, caller: Caller, peer: str, known: Instance, item: Item) -> Json:
         ours = revision_of(known)
         theirs = item.last_dirty_timestamp or ours
+        if not (known.peer or known.phase in ALIVE):
+            return {"statusCode": 404}
         if theirs < ours and not known.peer:
             # It is from before the instance came to us.
             return {"statusCode": 409, "responseEntity": record(self._registry, known)}
@@ -187,7 +193,7 @@ class Inbox:
     def _settle_override(self, peer: str, copy: Instance, word: str) -> None:
         """Eureka gives up on an update after 30 s. One beat may have crossed one, but not two."""
         word = word if word in STATES and word != "UP" else "UNKNOWN"
-        if word == override_of(copy):
+        if word == override_of(copy) or copy.declared:
             self._disputed.pop(copy.key, None)
         elif self._disputed.pop(copy.key, None) == (copy, word):
             self._override(peer, copy.key, State.UP if word == "UNKNOWN" else STATES[word])
@@ -196,7 +202,10 @@ class Inbox:
 
     def _override(self, peer: str, key: Key, state: State) -> None:
         known = self._registry.get(key)
-        if not (known and known.declared):
+        if known and known.declared:
+            # Only its manifest holds an override.
+            self._tell(peer, Command(Verb.REPORT, key, state=state))
+        else:
             wanted = with_status(state, known.spec.override if known else None)
             self._tell(peer, Command(Verb.OVERRIDE, key, override=wanted))
 

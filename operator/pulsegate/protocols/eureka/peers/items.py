@@ -24,10 +24,12 @@ def holder(registry: Registry, service: str, instance_id: str) -> Instance | Non
 
 
 def revision_of(instance: Instance) -> int:
-    return instance.revision or encode.milliseconds(instance.registration_time)
+    if instance.revision or instance.peer:
+        return instance.revision or 0
+    return encode.milliseconds(instance.registration_time)
 
 
 def record(registry: Registry, instance: Instance) -> dict[str, Any]:
     renewed = encode.milliseconds(registry.renewal_time(instance.key))
     mark = {} if instance.peer else {"sid": MARK}
-    return mark | encode.record(instance, "ADDED", revision_of(instance), renewed)
+    return encode.record(instance, "ADDED", revision_of(instance), renewed) | mark

@@ -84,7 +84,10 @@ class Link:
         if result.get("statusCode") == 404:
             self._outbox.owe(name, News.RECORD)
         elif result.get("statusCode") == 409 and isinstance(theirs, dict):
-            self._inbox.adopt(self._remote.host, ours, theirs)
+            adopted = self._inbox.adopt(self._remote.host, ours, theirs)
+            if not adopted:
+                # Its record is of a process that had this id before, and a clock that was ahead.
+                self._outbox.owe(name, News.SUCCESSION)
 
     def _note(self, problem: str | None) -> None:
         if problem and not self.standing.problem:

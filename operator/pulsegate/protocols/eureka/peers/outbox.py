@@ -26,6 +26,7 @@ class News(IntFlag):
     RECORD = 2
     OVERRIDE = 4
     GONE = 8
+    SUCCESSION = 16
 
 
 class Debt(NamedTuple):
@@ -39,6 +40,8 @@ class Outbox:
         self._ledger = ledger
         self._registry = registry = ledger.registry
         self._debts = OrderedDict[Name, Debt]()
+        # News of silent instances, until they beat again.
+        self._withheld: dict[Name, News] = {}
         registry.subscribe(self._follow)
         registry.on_renewal.append(self._on_renewal)
 
@@ -84,14 +87,19 @@ class Outbox:
             return [Action.CANCEL] if due else []
         instance = lease.instance
         if lease.silent(self._registry.clock.now()):
-            # Anything else would renew its lease there. If it is back, a 404 has it sent again.
+            # Anything else would renew its lease there.
+            self._withheld[debt.name] = self._withheld.get(debt.name, News.BEAT) | debt.news
             hidden = debt.news is not News.BEAT and not (instance.ready or instance.peer)
             return [Action.CANCEL] if hidden else []
+        if News.SUCCESSION in debt.news and not instance.peer:
+            return [Action.CANCEL, Action.REGISTER]
+        # One that has gone and come back has lost its override.
+        back = News.GONE in debt.news and not instance.peer
         actions = []
-        if News.OVERRIDE in debt.news:
+        if News.OVERRIDE in debt.news or back:
             out = instance.out_of_service
             actions.append(Action.STATUS_UPDATE if out else Action.DELETE_STATUS_OVERRIDE)
-        if News.RECORD in debt.news or (News.GONE in debt.news and not instance.peer):
+        if News.RECORD in debt.news or back:
             actions.append(Action.REGISTER)
         elif News.BEAT in debt.news and not instance.peer:
             actions.append(Action.HEARTBEAT)
@@ -118,26 +126,27 @@ class Outbox:
         )
 
     def _on_renewal(self, instance: Instance) -> None:
-        ours = not (instance.peer or self._ledger.hearsay or self._registry.following)
-        if ours and self._is_offered(instance):
-            self.owe((instance.service, instance.id), News.BEAT)
+        if not self._registry.following and self._is_offered(instance):
+            name = (instance.service, instance.id)
+            if withheld := self._withheld.pop(name, None):
+                self.owe(name, withheld)
+            if not (instance.peer or self._ledger.hearsay):
+                self.owe(name, News.BEAT)
 
     def _follow(self, change: Change) -> None:
         before, after = change.before, change.after
-        if self._ledger.hearsay or self._registry.loading:
-            return
         name, offered = (after.service, after.id), self._is_offered(after)
-        if before and self._is_offered(before):
-            old_name = (before.service, before.id)
+        news = not (self._ledger.hearsay or self._registry.loading)
+        if before and not (offered and name == (before.service, before.id)):
+            self._withheld.pop(old_name := (before.service, before.id), None)
             # A copy's end is for its own server to judge, unless someone asks us for it.
             ours_to_say = not before.peer or after.cause == DEREGISTERED
-            if ours_to_say and not (offered and old_name == name):
+            if news and ours_to_say and self._is_offered(before):
                 self.owe(old_name, News.GONE)
-        if not offered or self._registry.following:
+        if not (news and offered) or (self._registry.following and after.peer):
             return
         if override_of(after) != (override_of(before) if before else "UNKNOWN"):
             self.owe(name, News.OVERRIDE)
-        if not after.peer or (
-            before and (before.metadata, before.state) != (after.metadata, after.state)
-        ):
+        edited = before and (before.metadata, before.state) != (after.metadata, after.state)
+        if not self._registry.following and (edited or not after.peer):
             self.owe(name, News.RECORD)
