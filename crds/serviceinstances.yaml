@@ -402,6 +402,9 @@ spec:
                 - Unknown
                 type: string
                 description: What the client of a Declared instance last said of itself.
+              reportedPeer:
+                type: string
+                description: During a migration, the Eureka server that a Declared instance beats to.
               lease:
                 properties:
                   lastRenewalTime:

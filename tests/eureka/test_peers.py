@@ -13,7 +13,18 @@ from sandbox.namespace import Namespace
 from sandbox.process import free_port, until
 from sandbox.replicas import running_replicas
 from sandbox.server import Pulsegate, install_chart
-from tests.support import BRISK, OPEN, PENDING, becomes, field, gate, metric, standing, stays
+from tests.support import (
+    BRISK,
+    LASTING,
+    OPEN,
+    PENDING,
+    becomes,
+    field,
+    gate,
+    metric,
+    standing,
+    stays,
+)
 
 REVISION = 1_700_000_000_000
 

@@ -3,7 +3,7 @@
 from pulsegate.registry.instance import ALIVE, Instance, Key, service_of
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.sharing import Scope
-from pulsegate.registry.spec import ALIVE, InstanceSpec, Lifecycle
+from pulsegate.registry.spec import InstanceSpec, Lifecycle
 from pulsegate.registry.table import Table
 
 
