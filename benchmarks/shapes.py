@@ -12,6 +12,7 @@ import aiohttp
 
 from benchmarks.eureka import AS_JAVA, instance
 from benchmarks.load import SERIAL, Contender, compare, request
+from pulsegate.protocols.nacos.records import INTERVAL
 from pulsegate.registry.names import object_name
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.namespace import Namespace
@@ -80,9 +81,11 @@ class Stage:
         changed["metadata"]["serial"] = SERIAL
         return self.http("POST", self.eureka(number, "/apps/{app}"), {"instance": changed})
 
-    def nacos(self, method: str, number: int, path: str) -> str:
+    def nacos(self, method: str, number: int, path: str, more: str = "") -> str:
         query = "serviceName={app}&ip={ipAddr}&port=8080".format_map(self.record(number))
-        return self.http(method, f"/nacos/v1/ns{path}?{query}&username=nacos&password=password")
+        return self.http(
+            method, f"/nacos/v1/ns{path}?{query}&username=nacos&password=password{more}"
+        )
 
     async def register(self, session: aiohttp.ClientSession, number: int, **fields: Any) -> None:
         url, body = (
@@ -135,11 +138,20 @@ OPERATIONS: dict[str, Callable[[Stage, int], list[str]]] = {
     "A change, with all these readers": lambda s, n: [s.change(n)],
     "A change, then its service": lambda s, n: [s.change(n), s.http("GET", s.own(n, _SERVICE))],
     "A change, then its app": lambda s, n: [s.change(n), s.http("GET", s.eureka(n, "/apps/{app}"))],
-    "A change, then Nacos's list": lambda s, n: [s.change(n), s.nacos("GET", n, "/instance/list")],
     "A change, then all": lambda s, n: [s.change(n), s.http("GET", s.eureka(n, "/apps"))],
     "A change, then a delta of all": lambda s, n: [
         s.change(n),
         s.http("GET", s.eureka(n, "/apps/delta")),
+    ],
+    # Last, as it adds an instance to each service.
+    "A change, then Nacos's list": lambda s, n: [
+        s.nacos(
+            "POST",
+            n - n % s.shape.per_service,
+            "/instance",
+            f"&metadata=serial={SERIAL},{INTERVAL}=3600000",
+        ),
+        s.nacos("GET", n, "/instance/list"),
     ],
 }
 

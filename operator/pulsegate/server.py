@@ -35,11 +35,14 @@ async def serve(settings: Settings) -> None:
     certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
     registry = Registry(Clock(time.monotonic, time.time), settings.max_instances)
     replica = Replica(registry, _identity(settings), time.monotonic)
-    store = Store(replica) if settings.standalone else await Cluster.connect(replica, settings)
-    front = Front(store, settings)
-    probes = Probes(
-        registry, Publisher(registry.pods, settings.allow_cidr), lambda: store.may_judge
+    publisher = Publisher(registry.pods, settings.allow_cidr)
+    store = (
+        Store(replica)
+        if settings.standalone
+        else await Cluster.connect(replica, publisher, settings)
     )
+    front = Front(store, settings)
+    probes = Probes(registry, publisher, lambda: store.may_judge)
 
     try:
         async with front.listening(certificate), asyncio.TaskGroup() as tasks:

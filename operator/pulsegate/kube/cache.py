@@ -44,6 +44,9 @@ class Cache(Generic[T]):
     def items(self) -> list[tuple[Key, T]]:
         return [(key, stored.value) for key, stored in self._entries.items()]
 
+    def swap(self, key: Key, equal: T) -> None:
+        self._entries[key] = self._entries[key]._replace(value=equal)
+
     def subscribe(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
         """Call `listener(key, old, new)` for each change."""
         self._listener = listener

@@ -37,7 +37,9 @@ PEER_SECRET_PERIOD = 15.0
 
 
 class Cluster(Store):
-    def __init__(self, api: Api, replica: Replica, settings: Settings) -> None:
+    def __init__(
+        self, api: Api, replica: Replica, publisher: Publisher, settings: Settings
+    ) -> None:
         super().__init__(replica)
         registry = replica.registry
         self._api = api
@@ -52,7 +54,6 @@ class Cluster(Store):
         self._pods = Pods(api, registry, self._writer, settings.namespace)
         self._registries = Registries(api, registry, self._writer, events)
         self._instances = Instances(api, replica.ledger, self._writer, events)
-        publisher = Publisher(registry.pods, settings.allow_cidr)
         self._services = Services(api, registry, publisher, self._writer, events)
         self._services.on_verdict = self._instances.writes.mark
         self._instances.writes.objections = {
@@ -67,8 +68,8 @@ class Cluster(Store):
             self.peer_secret = settings.peer_secret.get_secret_value().strip().encode()
 
     @classmethod
-    async def connect(cls, replica: Replica, settings: Settings) -> Self:
-        return cls(await Api.connect(in_cluster=settings.in_cluster), replica, settings)
+    async def connect(cls, replica: Replica, publisher: Publisher, settings: Settings) -> Self:
+        return cls(await Api.connect(in_cluster=settings.in_cluster), replica, publisher, settings)
 
     @property
     def closed(self) -> str | None:

@@ -5,16 +5,15 @@ only its override and its own deletion.
 """
 
 import logging
-from functools import partial
 
-from pulsegate.kube.api import INSTANCES, Api
-from pulsegate.kube.cache import Cache
+from pulsegate.kube.api import INSTANCES, Api, Json
+from pulsegate.kube.cache import Cache, key_of
 from pulsegate.kube.events import Events
 from pulsegate.kube.instance_writes import InstanceObject, InstanceWrites, registered_spec
 from pulsegate.kube.objects import read_object
 from pulsegate.kube.status import InstanceStatus, timestamp
 from pulsegate.kube.writer import Priority, Writer
-from pulsegate.registry.instance import Cause, Instance, Key
+from pulsegate.registry.instance import Cause, Change, Instance, Key
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
 from pulsegate.replicas.ledger import Ledger
 
@@ -29,13 +28,27 @@ EDIT_UNDONE = Cause(
 
 class Instances:
     def __init__(self, api: Api, ledger: Ledger, writer: Writer, events: Events) -> None:
-        self.cache = Cache(api, INSTANCES, partial(read_object, InstanceSpec, InstanceStatus))
+        self.cache = Cache(api, INSTANCES, self._read)
         self._ledger = ledger
         self._registry = ledger.registry
         self.writes = InstanceWrites(self.cache, ledger, writer, events)
         self._events = events
         ledger.revert = self._revert
         self.cache.subscribe(self._on_object)
+        self._registry.subscribe(self._on_change)
+
+    # Specs are most of our memory, so the registry and the cache share each where they can.
+
+    def _read(self, body: Json) -> InstanceObject:
+        return _sharing(
+            read_object(InstanceSpec, InstanceStatus, body), self._registry.get(key_of(body))
+        )
+
+    def _on_change(self, change: Change) -> None:
+        if self._registry.following and (stored := self.cache.get(change.after.key)):
+            self.cache.swap(change.after.key, _sharing(stored.value, change.after))
+
+    # What objects say.
 
     def take_over(self) -> None:
         """Square a new leader's copy, which may be empty or behind, with what is stored."""
@@ -179,6 +192,11 @@ class Instances:
             if old and by_hand and not any(_same_record(spec, known) for known in (old, *sent)):
                 log.warning("%s: %s", key, EDIT_UNDONE.message)
                 self._events.warn(self.cache, key, EDIT_UNDONE)
+
+
+def _sharing(stored: InstanceObject, instance: Instance | None) -> InstanceObject:
+    same = instance and instance.spec == stored.spec
+    return stored._replace(spec=instance.spec) if instance and same else stored
 
 
 def _same_record(one: InstanceSpec, other: InstanceSpec) -> bool:

@@ -12,7 +12,7 @@ from pulsegate.replicas.replica import Replica
 
 log = logging.getLogger("pulsegate")
 
-MOST_REMEMBERED = 20_000
+MOST_REMEMBERED = 10_000
 # A follower is told that an instance has gone, but not why.
 REMOVED = Cause("Removed", "An earlier leader removed it")
 

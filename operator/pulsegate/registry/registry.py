@@ -4,20 +4,14 @@ from collections.abc import Callable
 from math import inf
 
 from pulsegate.errors import Conflict
-from pulsegate.registry import expiry, succession
+from pulsegate.registry import expiry, succession, transitions
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.instance import (
-    ALIVE,
     DELETED,
     DEREGISTERED,
     DISCONNECTED,
-    LAPSED,
-    NEEDS_NO_BEAT,
-    NEVER_HEARD,
-    POD_GONE,
     PROBE_FAILED,
-    RENEWING,
     REPLACED,
     Cause,
     Instance,
@@ -32,7 +26,7 @@ from pulsegate.registry.pods import PodBook
 from pulsegate.registry.preservation import Jury
 from pulsegate.registry.roll import Roll
 from pulsegate.registry.sharing import Scope
-from pulsegate.registry.spec import InstanceSpec, Lifecycle, PodRef, SelfPreservation, State, Terms
+from pulsegate.registry.spec import InstanceSpec, PodRef, SelfPreservation, State
 
 _DEFAULT_POLICY = SelfPreservation()
 
@@ -139,9 +133,7 @@ class Registry(Roll):
             self._hear(lease, lease.instance._replace(spec=spec, pod=pod, revision=spec.revision))
             return lease.instance
 
-        instance = Instance(
-            key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD, pod, revision=spec.revision
-        )
+        instance = transitions.pending(key, spec)._replace(pod=pod, revision=spec.revision)
         lease = Lease(instance, self.clock.now())
         by_endpoint = self._table.by_endpoint
         if predecessor := by_endpoint.newest(by_endpoint.group_of(instance)):
@@ -173,7 +165,7 @@ class Registry(Roll):
         if lease is None:
             return False
         if lease.instance.declared:
-            self._commit(lease, self._evicted(lease.instance, DEREGISTERED))
+            self._evict(lease, DEREGISTERED)
         else:
             self._remove(lease, DEREGISTERED)
         return True
@@ -183,7 +175,7 @@ class Registry(Roll):
         lease = self._table.leases.get(key)
         nacos = lease.instance.spec.nacos if lease else None
         if lease and nacos and nacos.connection == connection:
-            self._commit(lease, self._evicted(lease.instance, DISCONNECTED))
+            self._evict(lease, DISCONNECTED)
 
     def fail_probe(self, key: Key) -> None:
         """Any other instance has a lease to run out."""
@@ -198,18 +190,16 @@ class Registry(Roll):
         if (lease := self._table.leases.get(key)) and lease.instance.persistent:
             self._remove(lease, REPLACED)
         lease = self._table.leases.get(key) or Lease(
-            Instance(key, spec, spec.lease.terms, Phase.PENDING, NEVER_HEARD), self.clock.now()
+            transitions.pending(key, spec), self.clock.now()
         )
-        terms = _terms_in_force(lease.instance, spec)
-        instance = lease.instance._replace(spec=spec, terms=terms, pod=self._pod_of(key, spec))
-        self._commit(lease, self._following_pod(instance))
+        instance = transitions.edited(lease.instance, spec)
+        self._follow_pod(lease, instance._replace(pod=self._pod_of(key, spec)))
 
     def restore(self, instance: Instance, renewal_time: float | None) -> None:
         """Take back a stored instance. Its phase is kept, and its deadlines start again."""
-        key, spec = instance.key, instance.spec
-        lease = self._table.leases.get(key) or Lease(instance, self.clock.now(), renewal_time)
-        instance = instance._replace(terms=_terms_in_force(instance, spec))
-        self._commit(lease, self._following_pod(instance))
+        lease = self._table.leases.get(instance.key)
+        lease = lease or Lease(instance, self.clock.now(), renewal_time)
+        self._follow_pod(lease, transitions.edited(instance, instance.spec))
 
     def amend(self, key: Key, **fields: object) -> None:
         """Change fields of a registered spec, such as its override. This is no beat."""
@@ -225,7 +215,7 @@ class Registry(Roll):
         self.pods.set(key, pod)
         if not self.following:
             for lease in list(self._table.by_pod[key]):
-                self._commit(lease, self._following_pod(lease.instance))
+                self._follow_pod(lease, lease.instance)
 
     def policy(self, namespace: str) -> SelfPreservation:
         return self._policies.get(namespace, _DEFAULT_POLICY)
@@ -315,7 +305,7 @@ class Registry(Roll):
             if phase is instance.phase:
                 self._schedule.no_later_than(instance.key, expiry.next_look(lease, now))
             elif phase is Phase.EVICTED:
-                self._commit(lease, self._evicted(instance, cause))
+                self._evict(lease, cause)
             else:
                 self._commit(lease, instance._replace(phase=phase, cause=cause))
 
@@ -329,21 +319,10 @@ class Registry(Roll):
             listener(lease.instance)
 
     def _hear(self, lease: Lease, instance: Instance) -> None:
-        """A real beat: the one thing that improves a phase. It cannot undo the end of a pod."""
-        evicted = instance.phase is Phase.EVICTED
-        if (instance.pod and instance.pod.ended) or (evicted and instance.pod_missing):
-            return
-        self._renew(lease)
-        anew = evicted or instance.phase is Phase.PENDING
-        healthy = instance._replace(
-            terms=instance.spec.lease.terms,
-            phase=Phase.HEALTHY,
-            cause=NEEDS_NO_BEAT if instance.persistent else RENEWING,
-            registration_time=lease.renewal_time if anew else instance.registration_time,
-            up_time=None if anew else instance.up_time,
-            eviction_time=None,
-        )
-        self._commit(lease, healthy)
+        """A real beat: the one thing that improves a phase."""
+        if transitions.can_be_heard(instance):
+            self._renew(lease)
+            self._commit(lease, transitions.heard(instance, self.clock.wall()))
 
     def _pod_of(self, key: Key, spec: InstanceSpec) -> Pod | None:
         if spec.pod_ref is None:
@@ -351,44 +330,19 @@ class Registry(Roll):
         pod = self.pods.get(Key(key.namespace, spec.pod_ref.name))
         return pod if pod and spec.pod_ref.uid in (None, pod.uid) else None
 
-    def _following_pod(self, instance: Instance) -> Instance:
-        """The end of a pod is a confirmed death, which no lease and no crowd can excuse."""
-        old, new = instance.pod, self._pod_of(instance.key, instance.spec)
-        instance = instance._replace(pod=new)
-        gone = old and not (new and new.uid == old.uid)
-        death = POD_GONE if gone else new.ended if new else None
-        if death and instance.phase is not Phase.PENDING:
-            return self._evicted(instance, death)
-        return instance
+    def _follow_pod(self, lease: Lease, instance: Instance) -> None:
+        pod = self._pod_of(instance.key, instance.spec)
+        self._commit(lease, transitions.with_pod(instance, pod, self.clock.wall()))
 
-    def _evicted(self, instance: Instance, cause: Cause) -> Instance:
-        # Only a client that merely fell silent may beat again without repeating what it said.
-        if cause != LAPSED:
-            instance = instance._replace(reported_state=None, revision=None)
-        return instance._replace(
-            phase=Phase.EVICTED,
-            cause=cause,
-            reported_peer=None,
-            eviction_time=instance.eviction_time or self.clock.wall(),
+    def _evict(self, lease: Lease, cause: Cause, *, removed: bool = False) -> None:
+        self._commit(
+            lease, transitions.evicted(lease.instance, cause, self.clock.wall()), removed=removed
         )
 
     def _remove(self, lease: Lease, cause: Cause) -> None:
-        self._commit(lease, self._evicted(lease.instance, cause), removed=True)
+        self._evict(lease, cause, removed=True)
 
     def _commit(self, lease: Lease, after: Instance, *, removed: bool = False) -> None:
-        if after.phase is Phase.EVICTED and after.spec.lifecycle is Lifecycle.EPHEMERAL:
-            removed = removed or not (after.overridden and after.cause.reason == LAPSED.reason)
-        if after.persistent and after.cause == POD_GONE and after.spec.pod_ref:
-            # Only that very pod could bring it back.
-            removed = removed or after.spec.pod_ref.uid is not None
         if after.up_time is None and after.ready:
             after = after._replace(up_time=self.clock.wall())
-        self._record(lease, after, removed=removed)
-
-
-def _terms_in_force(instance: Instance, spec: InstanceSpec) -> Terms:
-    """A client learns of a shorter interval from its next beat. Until then, the old terms hold."""
-    wanted = spec.lease.terms
-    if instance.phase in ALIVE and wanted.interval < instance.terms.interval:
-        return instance.terms
-    return wanted
+        self._record(lease, after, removed=removed or transitions.leaves_no_trace(after))
