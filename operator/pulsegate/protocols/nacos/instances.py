@@ -5,9 +5,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 import orjson
-from pydantic import ValidationError
 
-from pulsegate.errors import Conflict, Invalid, NotFound
+from pulsegate.errors import Conflict, Invalid, NotFound, TooLarge
 from pulsegate.gateway.http import JSON
 from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.nacos import records
@@ -16,10 +15,12 @@ from pulsegate.protocols.nacos.listings import Query
 from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.protocols.nacos.records import Json, flag
 from pulsegate.registry.instance import Instance
-from pulsegate.registry.problems import explain
+from pulsegate.registry.problems import understood
 from pulsegate.registry.spec import DEFAULT_INTERVAL, Override, State
 
 RENEWED, UNKNOWN = 10200, 20404
+# It shares an object with a record that may fill most of what etcd stores.
+LARGEST_OVERRIDE = 32 * 1024
 
 _LIST_FORMS: dict[int, Callable[[bytes, bytes], Reply]] = {
     1: lambda info, hosts: Reply(info, JSON),
@@ -172,10 +173,9 @@ class InstanceRoutes:
 
     async def _override(self, call: Call, instance: Instance, **fields: Any) -> None:
         old = (instance.spec.override or Override()).model_dump(by_alias=False)
-        try:
-            new = Override.model_validate(old | fields)
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+        new = understood(Override.model_validate, old | fields)
+        if new.metadata != old["metadata"] and len(orjson.dumps(new.metadata)) > LARGEST_OVERRIDE:
+            raise TooLarge(f"metadata: an override has at most {LARGEST_OVERRIDE // 1024} KiB")
         await self._gateway.override(call.caller, instance, None if new == Override() else new)
         if fields.get("out_of_service") is False and instance.state is State.OUT_OF_SERVICE:
             await self._gateway.report(call.caller, instance, State.UP)
@@ -211,11 +211,8 @@ def _endpoint(instance: Instance) -> tuple[str | None, int]:
 
 
 def _json(text: str, name: str, kind: type) -> Any:
-    try:
-        if isinstance(value := orjson.loads(text), kind):
-            return value
-    except orjson.JSONDecodeError:
-        pass
+    if isinstance(value := records.parsed(text), kind):
+        return value
     raise Invalid(f"{name}: must be a JSON {'object' if kind is dict else 'array'}")
 
 

@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pb2, message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from pulsegate.errors import Invalid
-from pulsegate.protocols.nacos.records import Json
+from pulsegate.protocols.nacos.records import Json, parsed
 
 _SCHEMA = """
 name: "nacos.proto" syntax: "proto3"
@@ -42,8 +42,8 @@ class Payload(NamedTuple):
 def decode(data: bytes) -> Payload:
     try:
         message = _PAYLOAD.FromString(data)
-        body = orjson.loads(message.body.value or b"{}")
-    except (DecodeError, orjson.JSONDecodeError):
+        body = parsed(message.body.value or b"{}")
+    except DecodeError:
         body = None
     if not isinstance(body, dict):
         raise Invalid("the payload holds no JSON object")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from pulsegate.errors import Invalid
@@ -17,7 +18,7 @@ from pulsegate.registry.nacos_spec import (
     NacosName,
 )
 from pulsegate.registry.names import object_name
-from pulsegate.registry.problems import explain
+from pulsegate.registry.problems import understood
 from pulsegate.registry.spec import InstanceSpec, LeaseSpec, Lifecycle, State
 
 Json = dict[str, Any]
@@ -81,6 +82,17 @@ def partition(namespace: str | None, group: str | None) -> tuple[str, str]:
         ) from None
 
 
+def parsed(text: str | bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        value = orjson.loads(text)
+        # orjson reads deeper nesting than str() survives, but refuses to write it.
+        orjson.dumps(value)
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
+    return value
+
+
 def flag(value: object, default: bool) -> bool:
     if value is None or value == "":
         return default
@@ -133,12 +145,8 @@ def spec_of(
             "connection": connection,
         },
     }
-    try:
-        return InstanceSpec.model_validate(
-            fields | {"lease": more.get("lease") or _lease(metadata)} | more
-        )
-    except ValidationError as error:
-        raise Invalid(explain(error)) from None
+    lease = more.get("lease") or _lease(metadata)
+    return understood(InstanceSpec.model_validate, fields | {"lease": lease} | more)
 
 
 def _lease(metadata: Json) -> LeaseSpec:

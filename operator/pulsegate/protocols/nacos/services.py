@@ -1,15 +1,12 @@
 """The HTTP routes for services. One exists while it has instances or stored settings."""
 
-import orjson
-from pydantic import ValidationError
-
 from pulsegate.errors import Invalid
 from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.nacos import records
 from pulsegate.protocols.nacos.calls import Action, Call
 from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.registry.nacos_spec import NacosService, Probe, ProbeKind
-from pulsegate.registry.problems import explain
+from pulsegate.registry.problems import understood
 
 
 class ServiceRoutes:
@@ -75,7 +72,7 @@ class ServiceRoutes:
     async def _set_probe(self, call: Call) -> Reply:
         get, cluster = call.params.get, call.params.get("clusterName")
         try:
-            checker = orjson.loads(get("healthChecker", ""))
+            checker = records.parsed(get("healthChecker", ""))
             # MySQL's checker is a query. Its port is the most that we can ask after.
             kind = ProbeKind(checker["type"].upper().replace("MYSQL", "TCP"))
             own_port = records.flag(get("useInstancePort4Check"), True)
@@ -84,9 +81,7 @@ class ServiceRoutes:
                 "port": None if own_port else get("checkPort"),
                 "path": checker.get("path") or "/",
             }
-            probe = Probe.model_validate(fields)
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+            probe = understood(Probe.model_validate, fields)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Invalid(
                 'healthChecker: must be JSON with a "type" of TCP, HTTP or NONE'
@@ -111,8 +106,5 @@ class ServiceRoutes:
 
     async def _store(self, call: Call, **fields: object) -> None:
         old = (self._settings(call) or NacosService()).model_dump(by_alias=False)
-        try:
-            settings = NacosService.model_validate(old | fields)
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+        settings = understood(NacosService.model_validate, old | fields)
         await self._gateway.set_nacos_service(call.caller, call.service.path, settings)
