@@ -126,10 +126,11 @@ class LeaseSpec(Model):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        terms = self.terms
-        if terms.timeout < 2 * terms.interval:
+        # Not from `terms`, which is rounded: the API server's arithmetic must agree with ours.
+        timeout = self.timeout_seconds or 3 * self.interval_seconds
+        if timeout < 2 * self.interval_seconds:
             raise ValueError(SHORT_TIMEOUT)
-        if terms.evict_after + 0.0005 < terms.timeout:
+        if self.evict_after_seconds and self.evict_after_seconds + 0.0005 < timeout:
             raise ValueError(EARLY_EVICTION)
         return self
 
