@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import random
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
@@ -43,10 +44,12 @@ async def paced(
         pace.latencies.append(time.monotonic() - started)
 
     async def keep_pace() -> None:
-        started = time.monotonic()
+        due = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             for number in itertools.count():
-                await asyncio.sleep(started + number / per_second - time.monotonic())
+                # Clients do not keep step, and each waking of a server costs more than a request.
+                due += random.expovariate(per_second)
+                await asyncio.sleep(due - time.monotonic())
                 tasks.create_task(send(number))
 
     async with aiohttp.ClientSession(

@@ -220,20 +220,10 @@ async def overload(ns: Namespace, server: Pulsegate, login: dict[str, str]) -> N
     assert kept.statuses.keys() == fresh.statuses.keys() == {200}
 
 
-async def restart(server: Pulsegate) -> None:
-    server.stop()
-    killed = time.monotonic()
-    server.start()
-    give_its_core(server)
-    await server.ready()
-    report(
-        f"Ready after a SIGKILL, with over {FLEET:,} stored", f"{time.monotonic() - killed:.1f} s"
-    )
-
-
 async def ten_thousand(cluster: Cluster) -> None:
     async with serving(cluster) as (ns, server, login):
         await burst(ns, server, login)
+        await restart(server, FLEET)
         os.sched_setaffinity(0, {SERVER_CORE, *OTHER_CORES})
         real = start_eureka(cluster.folder)
         os.sched_setaffinity(0, OTHER_CORES)
@@ -247,7 +237,6 @@ async def ten_thousand(cluster: Cluster) -> None:
             real.stop()
         await whole_fetches(server, login)
         await overload(ns, server, login)
-        await restart(server)
 
 
 async def timed(what: str, doing: Awaitable[object]) -> None:
@@ -298,17 +287,17 @@ async def fifty_thousand(cluster: Cluster) -> None:
                 server.url, namespace=ns.name, username=USERNAME, password=PASSWORD
             ) as own:
                 await timed("The client's first view of a service", own.view("app-7"))
-            await restart_large(server)
+            await restart(server, LARGE_FLEET)
         finally:
             for task in beating:
                 task.cancel()
 
 
-async def restart_large(server: Pulsegate) -> None:
+async def restart(server: Pulsegate, size: int) -> None:
     server.stop()
     server.start()
     give_its_core(server)
-    await timed(f"Ready after a SIGKILL, with {LARGE_FLEET:,} stored", server.ready())
+    await timed(f"Ready after a SIGKILL, with {size:,} stored", server.ready())
 
 
 async def _beats(server: Pulsegate) -> float:

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, NamedTuple
 
-from pulsegate.links import SENDER
+from pulsegate.links.sockets import SENDER
 from sandbox.namespace import Namespace
 from sandbox.process import free_port, until
 from sandbox.server import Pulsegate

@@ -87,6 +87,7 @@ def _start_logging(level: str, form: str) -> None:
         )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     logging.captureWarnings(True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.getLogger("pulsegate").setLevel(level.upper())
 
 

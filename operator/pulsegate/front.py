@@ -8,14 +8,11 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from pulsegate.errors import Fatal
-from pulsegate.gateway.door import SHUTTING_DOWN, Door
+from pulsegate.gateway.access.door import SHUTTING_DOWN, Door
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.gateway.http import Router
-from pulsegate.gateway.meters import Meter, Meters
-from pulsegate.gateway.questions import Questions
 from pulsegate.gateway.store import Store
-from pulsegate.gateway.turnstile import Turnstile
-from pulsegate.links import Links
+from pulsegate.links.questions import Questions
+from pulsegate.links.sockets import Links
 from pulsegate.operations.dashboard.pages import Pages
 from pulsegate.operations.dashboard.routes import Dashboard
 from pulsegate.operations.journal import Journal
@@ -31,7 +28,10 @@ from pulsegate.protocols.nacos.rpc import PORT_OFFSET, Rpc
 from pulsegate.protocols.native.api import NativeApi
 from pulsegate.registry.sharing import Sharing
 from pulsegate.settings import Settings
-from pulsegate.tls import Certificate
+from pulsegate.web.meters import Meter, Meters
+from pulsegate.web.router import Router
+from pulsegate.web.tls import Certificate
+from pulsegate.web.turnstile import Turnstile
 
 log = logging.getLogger("pulsegate")
 

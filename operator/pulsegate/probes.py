@@ -30,6 +30,7 @@ class Probes:
         self._schedule = Schedule()
         # For each instance that asks for a probe, its failures in a row.
         self._failures: dict[Key, int] = {}
+        self._needed = asyncio.Event()
         self._slots = WeakValueDictionary[str, asyncio.Semaphore]()
         registry.subscribe(self._follow)
 
@@ -42,6 +43,9 @@ class Probes:
             asyncio.TaskGroup() as tasks,
         ):
             while True:
+                if not self._failures:
+                    self._needed.clear()
+                    await self._needed.wait()
                 await asyncio.sleep(0.1)
                 for key in (
                     self._schedule.pop_due(self._registry.clock.now()) if self._judging() else ()
@@ -71,6 +75,7 @@ class Probes:
             self._schedule.cancel(key)
         elif key not in self._failures:
             self._failures[key] = 0
+            self._needed.set()
             self._schedule.no_later_than(key, self._registry.clock.now())
 
 

@@ -18,13 +18,14 @@ from pulsegate.registry.registry import Registry
 from pulsegate.replicas.messages import Peer
 from pulsegate.replicas.replica import Replica
 from pulsegate.settings import Settings
-from pulsegate.tls import Certificate
+from pulsegate.web.tls import Certificate
 
 
 async def serve(settings: Settings) -> None:
-    # Little here is cyclic, and each full collection walks every instance.
+    # Little here is cyclic, and each full collection walks every instance. The young ones are
+    # frequent, so that each is short.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(5000, 2, 200)
     # Each client keeps a connection, and some runtimes start a container with room for 1,024.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))

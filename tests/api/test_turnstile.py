@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from pulsegate.gateway import turnstile
-from pulsegate.gateway.http import Route, Router
-from pulsegate.gateway.meters import Meter, Meters
-from pulsegate.gateway.reply import NO_CONTENT
+from pulsegate.web import turnstile
+from pulsegate.web.meters import Meter, Meters
+from pulsegate.web.reply import NO_CONTENT
+from pulsegate.web.router import Route, Router
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from pulsegate.registry.instance import POD_TERMINATING, RENEWING, Instance, Phase, Pod
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.preservation import Census, kept_for
-from pulsegate.registry.spec import SelfPreservation
+from pulsegate.registry.spec import RegistrySpec, SelfPreservation
 from tests.core.world import key, spec
 
 
@@ -124,7 +124,9 @@ def test_silence_in_every_namespace_is_our_fault(world):
 def test_switching_preservation_off_ends_it(world):
     cut(world, world.fleet(10))
     world.run(60)
-    world.registry.set_policy("shop", SelfPreservation(enabled=False))
+    world.registry.policies.set(
+        "shop", RegistrySpec(self_preservation=SelfPreservation(enabled=False))
+    )
     world.run(17)
     assert not world.registry.namespaces
 
@@ -133,7 +135,9 @@ def test_switching_preservation_off_ends_it(world):
     "policy", [{"minSilent": 6}, {"thresholdPercent": 50}, {"maxDurationSeconds": 20}]
 )
 def test_each_setting_of_the_policy_counts(world, policy):
-    world.registry.set_policy("shop", SelfPreservation.model_validate(policy))
+    world.registry.policies.set(
+        "shop", RegistrySpec(self_preservation=SelfPreservation.model_validate(policy))
+    )
     cut(world, world.fleet(10)[:5])
     world.run(60)
     assert len(world.unlisted()) == 5

@@ -8,7 +8,7 @@ import pytest
 
 from pulsegate.errors import Conflict
 from pulsegate.registry.instance import ALIVE, POD_TERMINATING, Phase, Pod
-from pulsegate.registry.spec import Override, SelfPreservation
+from pulsegate.registry.spec import Override, RegistrySpec, SelfPreservation
 from tests.core.world import World, key
 
 NAMES = [f"{namespace}/{name}" for namespace in "ab" for name in "pqrstu"]
@@ -52,7 +52,10 @@ def step(world, rng):
             pod = Pod(rng.choice("12"), "203.0.113.2", rng.random() < 0.8, ended)
             registry.set_pod(key(f"{name[0]}/{rng.choice(PODS)}"), rng.choice([pod, pod, None]))
         case 8:
-            registry.set_policy(name[0], SelfPreservation(enabled=rng.random() < 0.7))
+            registry.policies.set(
+                name[0],
+                RegistrySpec(self_preservation=SelfPreservation(enabled=rng.random() < 0.7)),
+            )
     return None
 
 
@@ -91,7 +94,9 @@ def test_invariants(seed):
                 assert registry.preserving(instance.key.namespace)
 
     for namespace in "ab":
-        registry.set_policy(namespace, SelfPreservation(enabled=False))
+        registry.policies.set(
+            namespace, RegistrySpec(self_preservation=SelfPreservation(enabled=False))
+        )
     world.run(30)
     for instance in filter(None, map(world.get, NAMES)):
         assert instance.persistent or instance.phase in (Phase.PENDING, Phase.EVICTED)

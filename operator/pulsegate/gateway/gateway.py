@@ -2,14 +2,12 @@
 
 import asyncio
 import contextlib
-import re
 
-from pulsegate.errors import Conflict, Invalid, Refusal, Unavailable
-from pulsegate.gateway.door import Door
+from pulsegate.errors import Conflict, Refusal, Unavailable
+from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.hints import Hints
 from pulsegate.gateway.store import Store
 from pulsegate.registry.callers import Caller
-from pulsegate.registry.fields import DNS_NAME
 from pulsegate.registry.instance import ALIVE, Instance, Key
 from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import Resident
@@ -19,8 +17,6 @@ from pulsegate.replicas.messages import Command, Verb
 
 MOMENT = 0.25
 FLUSH_TIMEOUT = 4.0
-
-_NAME = re.compile(DNS_NAME)
 
 
 class Gateway:
@@ -176,12 +172,4 @@ def check_registered(instance: Instance) -> None:
         raise Conflict(
             f"{instance.key} was applied, so only its manifest changes it: "
             f"kubectl -n {namespace} edit serviceinstance {name}"
-        )
-
-
-def check_name(name: str) -> None:
-    if len(name) > 253 or not _NAME.fullmatch(name):
-        raise Invalid(
-            f"the name {name[:80]!r} is not a legal object name: use up to 253 lower-case letters, "
-            "digits, '-' and '.', with a letter or digit at each end and around each dot"
         )

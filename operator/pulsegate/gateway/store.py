@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pulsegate.gateway.credentials import Credentials
+from pulsegate.gateway.access.credentials import Credentials
 from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.limits import with_service
 from pulsegate.registry.nacos_spec import NacosService
+from pulsegate.registry.spec import RegistrySpec
 from pulsegate.replicas.ledger import MICROSECONDS
 from pulsegate.replicas.replica import Replica
 
@@ -94,10 +95,9 @@ class Store:
     async def set_nacos_service(
         self, namespace: str, path: str, settings: NacosService | None
     ) -> None:
-        registry = self.replica.registry
-        registry.set_nacos_services(
-            namespace, with_service(registry.nacos_services(namespace), path, settings)
-        )
+        policies = self.replica.registry.policies
+        services = with_service(policies[namespace].nacos_services, path, settings)
+        policies.set(namespace, RegistrySpec(nacos_services=services))
 
     def resign(self) -> None:
         """From now on, leave the leading to any replica that stays."""

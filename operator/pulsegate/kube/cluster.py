@@ -104,8 +104,7 @@ class Cluster(Store):
         if self._sources:
             namespaces = self._settings.secret_namespaces
             self._watches.append(Watches(self._api, [self._sources.cache], namespaces))
-            tasks.create_task(self._sources.credentials.clients.recheck())
-            tasks.create_task(self._sources.credentials.onlookers.recheck())
+            tasks.create_task(self._sources.credentials.recheck_tokens())
         await asyncio.gather(*(watch.start(tasks) for watch in self._watches))
 
         if await self._lease.visit():

@@ -8,15 +8,15 @@ from aiolimiter import AsyncLimiter
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unavailable
-from pulsegate.gateway.credentials import (
+from pulsegate.gateway.access.credentials import (
     CREDENTIAL_LABEL,
     REPLICATION_LABEL,
     Credentials,
     Login,
     login_digest,
 )
+from pulsegate.gateway.access.tokens import Grant
 from pulsegate.gateway.store import Store
-from pulsegate.gateway.tokens import Grant
 from pulsegate.kube.api import (
     INSTANCES,
     SECRETS,

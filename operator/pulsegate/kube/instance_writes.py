@@ -133,9 +133,9 @@ class InstanceWrites:
             metadata = {"annotations": {STAMP: str(stamp)}}
             return partial(self._cache.create, key, metadata, spec=self._sending(instance))
 
-        generation, spec, status, deleting, _ = stored.value
-        if deleting:
+        if stored.value.deleting:
             return None
+        generation, spec, status = stored.value.generation, stored.value.spec, stored.value.status
         if isinstance(spec, Cause):
             wanted = status.rejecting(spec, generation)
         elif instance is None:

@@ -161,7 +161,8 @@ class Instances:
         return key in self._ledger.removals and (stored.stamp or 0) <= self._ledger.stamps[key]
 
     def _restore(self, key: Key, spec: InstanceSpec, stored: InstanceObject) -> None:
-        self._registry.restore(stored.status.instance(key, spec), stored.status.renewal_time)
+        status = stored.status
+        self._registry.restore(status.instance(key, spec), status.renewal_time)
         self._ledger.note(key, max(stored.stamp or 0, self._ledger.stamps.get(key, 0)))
 
     def _take(

@@ -16,7 +16,7 @@ from pulsegate.kube.api import LEASES, SECRETS, Api, ApiError, Json
 from pulsegate.registry.instance import Key
 from pulsegate.replicas.election import Election, Tenancy
 from pulsegate.replicas.messages import Peer, Term
-from pulsegate.replicas.timing import DURATION, QUIET
+from pulsegate.replicas.timing import DURATION, HOLD, QUIET
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Lease:
         while True:
             if self._election.due and await self.visit():
                 on_elected()
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(HOLD if self._election.settled else 0.02)
 
     async def visit(self) -> bool:
         """Read the Lease and write what the election asks for. True if we have just won it."""

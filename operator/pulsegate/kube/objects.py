@@ -4,6 +4,7 @@ import re
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from pulsegate.kube.api import Json
 from pulsegate.kube.status import Status
@@ -21,11 +22,20 @@ class Object(NamedTuple, Generic[SpecT, StatusT]):
     generation: int
     # A Cause says why the spec cannot be read.
     spec: SpecT | Cause
-    status: StatusT
+    # As JSON, which takes an eighth of the memory, and is seldom read.
+    written_status: bytes
+    status_type: type[StatusT]
     # Someone deleted it, and another's finalizer still holds it.
     deleting: bool
     # That of the client's command that the spec comes from. None if it has no annotations at all.
     stamp: int | None
+
+    @property
+    def status(self) -> StatusT:
+        try:
+            return self.status_type.model_validate_json(self.written_status)
+        except ValidationError:
+            return self.status_type()
 
 
 def read_object(
@@ -36,16 +46,13 @@ def read_object(
         spec = spec_type.model_validate(body.get("spec") or {})
     except ValidationError as error:
         spec = Cause("InvalidSpec", f"The spec is not in force: {explain(error)}")
-    try:
-        status = status_type.model_validate(body.get("status") or {})
-    except ValidationError:
-        status = status_type()
     metadata = body["metadata"]
     stamp = None
     if annotations := metadata.get("annotations"):
         text = annotations.get(STAMP, "")
         stamp = int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
-    return Object(metadata["generation"], spec, status, "deletionTimestamp" in metadata, stamp)
+    status, deleting = to_json(body.get("status") or {}), "deletionTimestamp" in metadata
+    return Object(metadata["generation"], spec, status, status_type, deleting, stamp)
 
 
 def stamping(stored: Object[SpecT, StatusT], stamp: int) -> Json:

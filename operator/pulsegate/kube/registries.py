@@ -21,6 +21,7 @@ from pulsegate.registry.spec import RegistrySpec
 NAME = "default"
 RECOUNT_PERIOD = 2.0
 RECOUNTS_PER_SECOND = 5
+COUNTED_PER_SECOND = 1000
 
 RegistryObject = Object[RegistrySpec, RegistryStatus]
 
@@ -46,7 +47,7 @@ class Registries:
     async def recount(self) -> None:
         """Sample the counts, which move with every late beat. The mode is written at once."""
         while True:
-            await asyncio.sleep(RECOUNT_PERIOD)
+            await asyncio.sleep(max(RECOUNT_PERIOD, len(self._registry.keys) / COUNTED_PER_SECOND))
             if self._registry.following:
                 continue
             for namespace in self._namespaces.union(self._registry.namespaces):
@@ -72,7 +73,10 @@ class Registries:
         """Any replica may write this, as it is conditional. The others see it by their watch."""
         key = Key(namespace, NAME)
         for _ in range(5):
-            stored, services = self.cache.get(key), self._registry.nacos_services(namespace)
+            stored, services = (
+                self.cache.get(key),
+                self._registry.policies[namespace].nacos_services,
+            )
             if services.get(path) == settings:
                 return
             changed = with_service(services, path, settings)
@@ -85,14 +89,8 @@ class Registries:
                         f"the ServiceRegistry {key} must be put right first. {spec.message}"
                     )
                 else:
-                    await self.cache.put(
-                        key,
-                        stored,
-                        {
-                            "/spec": spec.model_dump(mode="json", exclude_unset=True)
-                            | {"nacosServices": value}
-                        },
-                    )
+                    written = spec.model_dump(mode="json", exclude_unset=True)
+                    await self.cache.put(key, stored, {"/spec": written | {"nacosServices": value}})
             except ApiError as error:
                 raise Unavailable(f"the settings could not be stored: {error}") from None
         raise Unavailable("the ServiceRegistry keeps changing: try again")
@@ -102,16 +100,14 @@ class Registries:
             return
         if new is None:
             self._namespaces.discard(key.namespace)
-            self._registry.set_policy(key.namespace, None)
-            self._registry.set_nacos_services(key.namespace, {})
+            self._registry.policies.set(key.namespace, None)
         elif old is None or old.spec != new.spec:
             self._namespaces.add(key.namespace)
             if isinstance(new.spec, Cause):
-                self._registry.set_policy(key.namespace, None)
+                self._registry.policies.set(key.namespace, None)
                 self._events.warn(self.cache, key, new.spec)
             else:
-                self._registry.set_policy(key.namespace, new.spec.self_preservation)
-                self._registry.set_nacos_services(key.namespace, new.spec.nacos_services)
+                self._registry.policies.set(key.namespace, new.spec)
             self._writer.mark(self._plan, key, Priority.TRANSITION)
 
     def _on_change(self, change: Change) -> None:

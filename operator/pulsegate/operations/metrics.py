@@ -11,14 +11,14 @@ import prometheus_client as prometheus
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from pulsegate.gateway.door import Door
-from pulsegate.gateway.meters import BOUNDS, Meters
+from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.store import Store, Vitals
 from pulsegate.operations.survey import Survey, Surveyor
 from pulsegate.registry import instance
 from pulsegate.registry.clock import LONGEST_STEP
 from pulsegate.registry.instance import Change, Phase
 from pulsegate.replicas.ledger import MICROSECONDS
+from pulsegate.web.meters import BOUNDS, Meters
 
 MOST_NAMESPACES = 200
 
@@ -114,7 +114,7 @@ class Metrics:
                 survey.whole.ready,
                 len(survey.preserved),
                 (survey.renewing / survey.counted if survey.counted else 1) if timely else nan,
-                self._registry.policy(survey.namespace).threshold_percent / 100,
+                self._registry.policies[survey.namespace].self_preservation.threshold_percent / 100,
             )
             for survey in surveys
         }

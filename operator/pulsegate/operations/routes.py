@@ -3,9 +3,9 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from pulsegate.gateway.door import Door
-from pulsegate.gateway.http import Route
+from pulsegate.gateway.access.door import Door
 from pulsegate.operations.metrics import Metrics
+from pulsegate.web.router import Route
 
 
 class Operations:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pulsegate.registry.fields import Metadata, Model, Word
+from pulsegate.registry.fields import Metadata, Numerous, Word
 
 
 class DataCenter(Word):
@@ -18,7 +18,7 @@ Note = Annotated[str, Field(max_length=4096)]
 JAVA_INT = 2**31 - 1
 
 
-class EurekaSpec(Model):
+class EurekaSpec(Numerous):
     ip_addr: Note | None = None
     """As it was sent, if that is not spec.address."""
     port: Annotated[int, Field(ge=-1, le=65535)] | None = None

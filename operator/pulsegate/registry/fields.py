@@ -43,6 +43,16 @@ class Model(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
+_NO_FIELDS: set[str] = set()
+
+
+class Numerous(Model):
+    """One of these is kept for each instance. A set of the given fields is half its memory."""
+
+    def model_post_init(self, _: object) -> None:
+        object.__setattr__(self, "__pydantic_fields_set__", _NO_FIELDS)
+
+
 class Word(StrEnum):
     """An enum that takes `OutOfService`, `OUT_OF_SERVICE` and `outofservice` alike."""
 

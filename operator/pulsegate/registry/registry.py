@@ -21,14 +21,12 @@ from pulsegate.registry.instance import (
 )
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.limits import MOST_PER_NAMESPACE, check_room, with_metadata
-from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import PodBook
+from pulsegate.registry.policies import Policies
 from pulsegate.registry.preservation import Jury
 from pulsegate.registry.roll import Roll
 from pulsegate.registry.sharing import Scope
-from pulsegate.registry.spec import InstanceSpec, PodRef, SelfPreservation, State
-
-_DEFAULT_POLICY = SelfPreservation()
+from pulsegate.registry.spec import InstanceSpec, PodRef, State
 
 
 class Registry(Roll):
@@ -41,9 +39,7 @@ class Registry(Roll):
         self.loading = False
         self.pods = PodBook(clock.now)
         self.most_per_namespace = most_per_namespace
-        self._policies: dict[str, SelfPreservation] = {}
-        self._nacos_services: dict[str, dict[str, NacosService]] = {}
-        self.on_nacos_service: Callable[[str, str], None] = lambda namespace, path: None
+        self.policies = Policies()
         # The namespaces that are one registry with Eureka peers, if there are any.
         self.peered = Scope(frozenset())
         self.on_renewal: list[Callable[[Instance], None]] = []
@@ -217,24 +213,6 @@ class Registry(Roll):
             for lease in list(self._table.by_pod[key]):
                 self._follow_pod(lease, lease.instance)
 
-    def policy(self, namespace: str) -> SelfPreservation:
-        return self._policies.get(namespace, _DEFAULT_POLICY)
-
-    def set_policy(self, namespace: str, policy: SelfPreservation | None) -> None:
-        if policy:
-            self._policies[namespace] = policy
-        else:
-            self._policies.pop(namespace, None)
-
-    def nacos_services(self, namespace: str) -> dict[str, NacosService]:
-        return self._nacos_services.get(namespace, {})
-
-    def set_nacos_services(self, namespace: str, services: dict[str, NacosService]) -> None:
-        old, self._nacos_services[namespace] = self.nacos_services(namespace), services
-        for path in old | services:
-            if old.get(path) != services.get(path):
-                self.on_nacos_service(namespace, path)
-
     # What other replicas say.
 
     def copy(self, key: Key, instance: Instance | None) -> None:
@@ -294,7 +272,9 @@ class Registry(Roll):
             if (deadline := expiry.deadline(lease, self._beats_lost_at)) > now:
                 self._schedule.no_later_than(key, deadline)
             else:
-                overdue.append((lease, jury.excuse(lease, self.policy(key.namespace))))
+                overdue.append(
+                    (lease, jury.excuse(lease, self.policies[key.namespace].self_preservation))
+                )
 
         for lease, excuse in overdue:
             instance = lease.instance

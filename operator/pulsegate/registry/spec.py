@@ -22,6 +22,7 @@ from pulsegate.registry.fields import (
     Metadata,
     Model,
     Name,
+    Numerous,
     Weight,
     Word,
     cel,
@@ -168,7 +169,7 @@ Ports = Annotated[
 ]
 
 
-class InstanceSpec(Model):
+class InstanceSpec(Numerous):
     service: str = Field(min_length=1, max_length=512, pattern=ONE_LINE)
     """The service that this is an instance of. Look-ups ignore letter case."""
     address: Address | None = None

@@ -20,7 +20,7 @@ def _changes_sides(spec: InstanceSpec, instance: Instance) -> bool:
 
 def twins(table: Table, peered: Scope, key: Key, spec: InstanceSpec) -> list[Lease]:
     """The same instance under another name, as it was before it moved from Eureka or back."""
-    if not peered.holds(key.namespace):
+    if not ((spec.peer or table.copies) and peered.holds(key.namespace)):
         return []
     return [
         lease

@@ -71,6 +71,8 @@ class Table:
         self.preserved = Index(_preserved_in)
         # By service, the namespaces that have it.
         self.homes: dict[str, dict[str, None]] = {}
+        # How many beat to an Eureka peer.
+        self.copies = 0
         self.phases = Counter[Phase]()
         # Of each namespace's specs, in bytes.
         self.sizes: dict[str, int] = {}
@@ -79,8 +81,10 @@ class Table:
         """Follow a lease from one state to the next. None means that it is not in the table."""
         if before:
             self.phases[before.phase] -= 1
+            self.copies -= before.spec.peer is not None
         if after:
             self.phases[after.phase] += 1
+            self.copies += after.spec.peer is not None
             self.leases[after.key] = lease
         elif before:
             del self.leases[before.key]

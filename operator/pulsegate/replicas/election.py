@@ -71,6 +71,11 @@ class Election:
         return self._monotonic() - self._renewals_seen[1] < TENURE
 
     @property
+    def settled(self) -> bool:
+        """Whether `due` can be asked less often, as nobody waits for us to act on the Lease."""
+        return self.holds() and self._replica.presence is Presence.STAYING
+
+    @property
     def due(self) -> bool:
         replica = self._replica
         period = RENEW_PERIOD if replica.leader and not replica.doubt else LOOK_PERIOD
@@ -159,8 +164,8 @@ class Election:
         if not replica.leader or replica.presence is Presence.STAYING or not self.holds():
             return False
         # If all were told to stop at once, the followers have said so by then.
-        settled = self._monotonic() - self._leaving_since >= RESEND
-        return replica.presence is Presence.GONE or (settled and replica.leader.has_successor)
+        waited = self._monotonic() - self._leaving_since >= RESEND
+        return replica.presence is Presence.GONE or (waited and replica.leader.has_successor)
 
     def _keep(self, tenancy: Tenancy) -> Tenancy:
         replica, followed, now = self._replica, self._followed, self._monotonic()

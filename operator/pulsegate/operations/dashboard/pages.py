@@ -5,8 +5,8 @@ from math import inf
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pulsegate.errors import Forbidden, Invalid
-from pulsegate.gateway.questions import Questions
 from pulsegate.gateway.store import Store
+from pulsegate.links.questions import Questions
 from pulsegate.operations.dashboard import drawing
 from pulsegate.operations.dashboard.query import Query
 from pulsegate.operations.journal import Journal
@@ -141,13 +141,13 @@ class Pages:
         kept = survey.preserved[:MOST_KEPT_SHOWN]
         return {
             "survey": survey,
-            "policy": self._registry.policy(survey.namespace),
+            "policy": self._registry.policies[survey.namespace].self_preservation,
             "tally": kept[0].tally,
             "kept": [(lease, self._kept_for(lease)) for lease in kept],
         }
 
     def _kept_for(self, lease: Lease) -> float | None:
         """None if there is no end in sight."""
-        policy = self._registry.policy(lease.instance.key.namespace)
+        policy = self._registry.policies[lease.instance.key.namespace].self_preservation
         seconds = kept_for(lease, policy, self._registry.clock.now())
         return seconds if lease.instance.phase is Phase.PRESERVED and seconds < inf else None

@@ -6,11 +6,10 @@ from typing import Any
 from aiohttp import web
 from pydantic import ValidationError
 
-from pulsegate.errors import Invalid, Refusal
-from pulsegate.gateway.door import Door
-from pulsegate.gateway.http import HEADERS_BY_STATUS, Route
-from pulsegate.gateway.questions import Questions
+from pulsegate.errors import Invalid, Refusal, Unavailable
+from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.store import Store
+from pulsegate.links.questions import Questions
 from pulsegate.operations.dashboard import drawing
 from pulsegate.operations.dashboard.pages import Pages
 from pulsegate.operations.dashboard.query import Query
@@ -18,6 +17,7 @@ from pulsegate.registry.problems import explain
 from pulsegate.registry.sharing import Scope, Sharing
 from pulsegate.replicas.follower import Follower
 from pulsegate.replicas.timing import QUIET
+from pulsegate.web.router import HEADERS_BY_STATUS, Route
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
@@ -26,6 +26,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+MOST_AT_ONCE = 16
 STATIC = {"style.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
@@ -37,6 +38,7 @@ class Dashboard:
         self._door = door
         self._sharing = sharing
         self._pages = pages
+        self._drawing = 0
         self._questions = questions
         questions.answerers["page"] = self._draw
 
@@ -64,7 +66,13 @@ class Dashboard:
     async def _draw(self, names: list[str] | None, query: dict[str, Any]) -> tuple[int, str]:
         scope = Scope(None if names is None else frozenset(names))
         try:
-            return await self._pages.draw(scope, Query.model_validate(query))
+            if self._drawing >= MOST_AT_ONCE:
+                raise Unavailable("too many pages are being drawn: try again")
+            self._drawing += 1
+            try:
+                return await self._pages.draw(scope, Query.model_validate(query))
+            finally:
+                self._drawing -= 1
         except Refusal as refusal:
             return refusal.status, drawing.refusal(refusal)
 

@@ -3,12 +3,10 @@
 import asyncio
 from functools import partial
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from pulsegate.errors import Forbidden, NotFound
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.gateway.http import Route, query_number, read_body
-from pulsegate.gateway.reply import NO_CONTENT, Reply
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.catalog import Catalog
 from pulsegate.protocols.eureka.identity import spellings
@@ -19,6 +17,9 @@ from pulsegate.registry.instance import Change, Instance, Key, service_key
 from pulsegate.registry.names import object_name
 from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import State
+from pulsegate.web.reply import NO_CONTENT, Reply
+from pulsegate.web.requests import query_number, read_body
+from pulsegate.web.router import Route
 
 ROOT = "[/namespaces/{namespace}]/eureka[/v2]"
 
@@ -209,8 +210,8 @@ class EurekaApi:
 
 
 def _format(request: Request) -> encode.Format:
-    return encode.JSON if "json" in request.headers.get("Accept", "").lower() else encode.XML
+    return encode.JSON if "json" in request.headers.get(hdrs.ACCEPT, "").lower() else encode.XML
 
 
 def _takes_gzip(request: Request) -> bool:
-    return "gzip" in request.headers.get("Accept-Encoding", "").lower()
+    return "gzip" in request.headers.get(hdrs.ACCEPT_ENCODING, "").lower()

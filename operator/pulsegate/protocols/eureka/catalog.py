@@ -4,7 +4,6 @@ import itertools
 from collections import Counter, OrderedDict
 from functools import lru_cache
 
-from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.eureka import encode
 from pulsegate.protocols.eureka.encode import Format
 from pulsegate.protocols.eureka.shelf import CACHE_LIFETIME, Entry, Shelf, plain, section
@@ -15,6 +14,7 @@ from pulsegate.registry.nacos_spec import OPEN_PARTITION
 from pulsegate.registry.registry import Registry
 from pulsegate.registry.sharing import Scope
 from pulsegate.registry.table import discard
+from pulsegate.web.reply import Reply
 
 # A client that fetches less often than this may miss a change.
 DELTA_WINDOW = 180.0

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from isal import isal_zlib
 
-from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.eureka import encode
 from pulsegate.protocols.eureka.encode import Format
 from pulsegate.registry.instance import Instance
 from pulsegate.registry.roll import Roll
 from pulsegate.registry.table import discard
+from pulsegate.web.reply import Reply
 
 # This only keeps lastRenewalTimestamp from lagging far.
 CACHE_LIFETIME = 30.0

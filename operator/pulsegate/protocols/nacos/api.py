@@ -6,14 +6,15 @@ from functools import partial
 from aiohttp import web
 
 from pulsegate.errors import Refusal
-from pulsegate.gateway.door import Door
-from pulsegate.gateway.http import Route
-from pulsegate.gateway.sessions import LIFETIME
+from pulsegate.gateway.access.door import Door
+from pulsegate.gateway.access.sessions import LIFETIME
 from pulsegate.protocols.nacos import calls
 from pulsegate.protocols.nacos.calls import Call
 from pulsegate.protocols.nacos.instances import InstanceRoutes
 from pulsegate.protocols.nacos.naming import NO_CONFIGURATION, Naming
 from pulsegate.protocols.nacos.services import ServiceRoutes
+from pulsegate.web.reply import json_reply
+from pulsegate.web.router import Route
 
 LONG_POLL = 29.0
 
@@ -74,12 +75,12 @@ class NacosApi:
             "globalAdmin": False,
             "username": username,
         }
-        return calls.bare(answer)
+        return json_reply(answer)
 
     async def _status(self, version: int, *_: object) -> web.StreamResponse:
         if problem := self._door.problem:
             return web.Response(text=problem, status=503)
-        return (calls.bare if version == 1 else calls.wrapped)({"status": "UP"})
+        return (json_reply if version == 1 else calls.wrapped)({"status": "UP"})
 
     async def _no_news(self, _: Call) -> web.StreamResponse:
         """A client that listens for configuration asks again as soon as it is answered."""

@@ -9,10 +9,11 @@ from yarl import query_to_pairs
 
 from pulsegate.errors import Invalid, Refusal
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.gateway.http import JSON, Handler, read_body
-from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.nacos.records import Service, service_named
 from pulsegate.registry.callers import Caller
+from pulsegate.web.reply import JSON, Reply, json_reply
+from pulsegate.web.requests import read_body
+from pulsegate.web.router import Handler
 
 OK = Reply(b"ok", {"Content-Type": "text/plain"})
 _ERROR_CODES = {400: 20002, 403: 10001, 404: 20004, 409: 21004}
@@ -31,7 +32,7 @@ class Call(NamedTuple):
     def answer(self, data: object = "ok") -> Reply:
         if self.version > 1:
             return wrapped(data)
-        return OK if data == "ok" else bare(data)
+        return OK if data == "ok" else json_reply(data)
 
     def metadata(self) -> dict[str, str]:
         text = self.params.get("metadata", "").strip()
@@ -51,12 +52,8 @@ class Call(NamedTuple):
 Action = Callable[[Call], Awaitable[web.StreamResponse]]
 
 
-def bare(document: object) -> Reply:
-    return Reply(orjson.dumps(document), JSON)
-
-
 def wrapped(data: object, code: int = 0, message: str = "success") -> Reply:
-    return bare({"code": code, "message": message, "data": data})
+    return json_reply({"code": code, "message": message, "data": data})
 
 
 async def parameters(request: web.BaseRequest) -> dict[str, str]:

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import orjson
 
 from pulsegate.errors import Conflict, Invalid, NotFound, TooLarge
-from pulsegate.gateway.http import JSON
-from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.nacos import records
-from pulsegate.protocols.nacos.calls import Action, Call, bare, wrapped
+from pulsegate.protocols.nacos.calls import Action, Call, wrapped
 from pulsegate.protocols.nacos.listings import Query
 from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.protocols.nacos.records import Json, flag
 from pulsegate.registry.instance import Instance
 from pulsegate.registry.problems import understood
+from pulsegate.registry.sharing import Scope
 from pulsegate.registry.spec import DEFAULT_INTERVAL, Override, State
+from pulsegate.web.reply import JSON, Reply, json_reply
 
 RENEWED, UNKNOWN = 10200, 20404
 # It shares an object with a record that may fill most of what etcd stores.
@@ -187,11 +188,11 @@ class InstanceRoutes:
     def _find(self, call: Call, sent: Json, *, own: bool = True) -> Instance:
         """Whichever protocol it came through."""
         wanted = records.endpoint(sent)
-        among = (
-            self._own_instances(call)
-            if own
-            else self._naming.listings.instances(call.caller.namespace, call.service)
-        )
+        registry, viewer, key = self._naming.registry, call.caller.namespace, call.service.key
+        scope = Scope(frozenset([viewer])) if own else self._gateway.sharing.scope(viewer)
+        # The index lacks those that take their address from their pod, or are in another namespace.
+        indexed = registry.at_endpoint(viewer, key, *wanted)
+        among = filter(records.present, chain(indexed, registry.seen_from(scope, key)))
         if instance := next((each for each in among if _endpoint(each) == wanted), None):
             return instance
         raise NotFound("{} has no instance at {}:{}".format(call.service.grouped, *wanted))
@@ -218,6 +219,6 @@ def _json(text: str, name: str, kind: type) -> Any:
 
 @lru_cache(maxsize=1024)
 def _beat_reply(code: int, interval: float = DEFAULT_INTERVAL) -> Reply:
-    return bare(
+    return json_reply(
         {"clientBeatInterval": round(interval * 1000), "code": code, "lightBeatEnabled": True}
     )

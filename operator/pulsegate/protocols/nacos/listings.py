@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from cachetools import LRUCache
+from pydantic_core import to_json
 
 from pulsegate.errors import Invalid
 from pulsegate.gateway.gateway import Gateway
@@ -61,7 +62,8 @@ class Listing:
     def show(self, instance: Instance, *, gone: bool) -> None:
         old, new = self.hosts.get(instance.key), None
         if not gone and records.present(instance) and records.enabled(instance):
-            new = self.hosts[instance.key] = Host(instance, orjson.dumps(records.record(instance)))
+            # Not with orjson, each of whose results holds on to 4 KiB.
+            new = self.hosts[instance.key] = Host(instance, to_json(records.record(instance)))
         elif old:
             del self.hosts[instance.key]
         if (old and old.text) != (new and new.text):
@@ -83,7 +85,7 @@ class Listings:
         # By viewer and partition, until a service comes or goes.
         self._names: LRUCache[tuple[str, str, str], list[str]] = LRUCache(256)
         self._registry.subscribe(self._follow)
-        self._registry.on_nacos_service = self._follow_settings
+        self._registry.policies.on_nacos_service = self._follow_settings
 
     def instances(self, viewer: str, service: Service) -> Iterator[Instance]:
         seen = self._registry.seen_from(self._sharing.scope(viewer), service.key)
@@ -127,7 +129,7 @@ class Listings:
             if not clusters or records.cluster_of(host.instance) in clusters
         ]
         healthy = [host for host in hosts if host.instance.ready]
-        settings = self._registry.nacos_services(query.viewer).get(query.service.path)
+        settings = self._registry.policies[query.viewer].nacos_services.get(query.service.path)
         protected = False
         if settings and hosts and not query.healthy_only:
             protected = len(healthy) <= settings.protect_threshold * len(hosts)

@@ -45,7 +45,7 @@ class Naming:
     async def register_persistent(
         self, caller: Caller, service: Service, sent: Mapping[str, Any]
     ) -> None:
-        settings = self.registry.nacos_services(caller.namespace).get(service.path)
+        settings = self.registry.policies[caller.namespace].nacos_services.get(service.path)
         probes = settings.probes if settings else {}
         probe = probes.get(str(sent.get("clusterName") or DEFAULT_CLUSTER), Probe())
         # Go's client sends healthy=false unless told otherwise. The probe decides.

@@ -10,9 +10,7 @@ from urllib.parse import unquote
 import grpc
 
 from pulsegate.errors import Invalid, Refusal, Unavailable
-from pulsegate.gateway.door import FORWARDING_HEADERS, Door
-from pulsegate.gateway.meters import Meter
-from pulsegate.gateway.turnstile import Turnstile
+from pulsegate.gateway.access.door import FORWARDING_HEADERS, Door
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.calls import authorization
 from pulsegate.protocols.nacos.connection import Connection, as_info
@@ -21,6 +19,8 @@ from pulsegate.protocols.nacos.naming import NO_CONFIGURATION, Naming
 from pulsegate.protocols.nacos.records import Json, Service, flag
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.limits import LARGEST_RECORD
+from pulsegate.web.meters import Meter
+from pulsegate.web.turnstile import Turnstile
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Action = Callable[[Connection, Caller, Json], Awaitable[bytes]]

@@ -1,12 +1,12 @@
 """The HTTP routes for services. One exists while it has instances or stored settings."""
 
 from pulsegate.errors import Invalid
-from pulsegate.gateway.reply import Reply
 from pulsegate.protocols.nacos import records
 from pulsegate.protocols.nacos.calls import Action, Call
 from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.registry.nacos_spec import NacosService, Probe, ProbeKind
 from pulsegate.registry.problems import understood
+from pulsegate.web.reply import Reply
 
 
 class ServiceRoutes:
@@ -102,7 +102,9 @@ class ServiceRoutes:
         return call.answer()
 
     def _settings(self, call: Call) -> NacosService | None:
-        return self._naming.registry.nacos_services(call.caller.namespace).get(call.service.path)
+        return self._naming.registry.policies[call.caller.namespace].nacos_services.get(
+            call.service.path
+        )
 
     async def _store(self, call: Call, **fields: object) -> None:
         old = (self._settings(call) or NacosService()).model_dump(by_alias=False)

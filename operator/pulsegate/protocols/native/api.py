@@ -9,16 +9,18 @@ from aiohttp import web
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Conflict, Invalid, NotFound, Refusal
-from pulsegate.gateway.gateway import Gateway, check_name
-from pulsegate.gateway.http import JSON, Route, json_response, query_flag, query_number, read_body
-from pulsegate.gateway.reply import NO_CONTENT, Reply
+from pulsegate.gateway.gateway import Gateway
 from pulsegate.protocols.native import openapi
 from pulsegate.protocols.native.directory import Directory
 from pulsegate.protocols.native.messages import Registration, Renewal, Standing
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Instance, Key
+from pulsegate.registry.names import check_name
 from pulsegate.registry.problems import understood
 from pulsegate.registry.spec import InstanceSpec, Lifecycle
+from pulsegate.web.reply import JSON, NO_CONTENT, Reply, json_reply
+from pulsegate.web.requests import query_flag, query_number, read_body
+from pulsegate.web.router import Route
 
 # Proxies drop a stream that is idle for long, and a client can tell a dead one by its silence.
 WATCH_KEEPALIVE = 10.0
@@ -136,8 +138,8 @@ class NativeApi:
                 await self._gateway.admit(request, namespace)
         return response
 
-    async def _describe(self, _: web.BaseRequest) -> web.Response:
-        return json_response(openapi.document())
+    async def _describe(self, _: web.BaseRequest) -> Reply:
+        return json_reply(openapi.document())
 
 
 @lru_cache(maxsize=1024)

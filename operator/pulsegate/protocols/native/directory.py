@@ -9,11 +9,10 @@ import orjson
 
 from pulsegate.errors import TooMany
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.gateway.http import JSON
-from pulsegate.gateway.reply import Reply
 from pulsegate.gateway.views import Views
 from pulsegate.protocols.native.messages import Endpoint
 from pulsegate.registry.instance import Instance, service_key
+from pulsegate.web.reply import JSON, Reply
 
 
 class Listing:

@@ -10,9 +10,8 @@ from cachetools import TTLCache
 from pydantic import ConfigDict, Field
 
 from pulsegate.errors import Forbidden, Refusal, TooLarge
-from pulsegate.gateway.door import Door
+from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.gateway.http import Route, json_response, read_body
 from pulsegate.protocols.eureka import decode, encode
 from pulsegate.protocols.eureka.api import ROOT
 from pulsegate.protocols.eureka.peers.items import MARK, Action, holder, record, revision_of
@@ -26,6 +25,9 @@ from pulsegate.registry.problems import understood
 from pulsegate.registry.spec import InstanceSpec, State
 from pulsegate.replicas.messages import Command, Verb
 from pulsegate.replicas.replica import Replica
+from pulsegate.web.reply import Reply, json_reply
+from pulsegate.web.requests import read_body
+from pulsegate.web.router import Route
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +107,7 @@ class Inbox:
             return True
         return False
 
-    async def _copies(self, request: web.BaseRequest, namespace: str | None) -> web.Response:
+    async def _copies(self, request: web.BaseRequest, namespace: str | None) -> Reply:
         caller = await self._gateway.admit(request, namespace)
         scope = self._gateway.sharing.scope(caller.namespace)
         copies = [
@@ -114,9 +116,9 @@ class Inbox:
             for each in self._registry.of_namespace(name)
             if each.peer and each.phase in ALIVE
         ]
-        return json_response({"copies": copies})
+        return json_reply({"copies": copies})
 
-    async def _batch(self, request: web.BaseRequest, _namespace: str | None) -> web.Response:
+    async def _batch(self, request: web.BaseRequest, _namespace: str | None) -> Reply:
         caller = await self._door.admit_peer(request, self._home)
         if request.headers.get("DiscoveryIdentity-Name") == MARK:
             raise Forbidden("--eureka-peer names Eureka servers, and this is pulsegate")
@@ -132,7 +134,7 @@ class Inbox:
             except Refusal as refusal:
                 self._complain(peer, refusal)
                 answers.append({"statusCode": refusal.status})
-        return json_response({"responseList": answers})
+        return json_reply({"responseList": answers})
 
     def _take(self, caller: Caller, peer: str, item: Item) -> Json:
         service = service_key(item.app_name)

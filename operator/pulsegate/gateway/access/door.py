@@ -1,18 +1,18 @@
 """Who asks, and in which namespace."""
 
 import base64
-import re
-from collections.abc import Awaitable, Collection
+from collections.abc import Collection
 
-from aiohttp import web
+from aiohttp import hdrs, web
+from multidict import istr
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
-from pulsegate.gateway import sessions
-from pulsegate.gateway.credentials import REPLICATION_LABEL, login_digest
+from pulsegate.gateway.access import sessions
+from pulsegate.gateway.access.credentials import REPLICATION_LABEL, login_digest
 from pulsegate.gateway.store import Store
 from pulsegate.registry.callers import Caller
-from pulsegate.registry.fields import DNS_LABEL
+from pulsegate.registry.names import check_namespace
 from pulsegate.registry.pods import Resident
 
 SHUTTING_DOWN = "pulsegate is shutting down"
@@ -21,8 +21,9 @@ WAY_OUT = (
     "or the username and password of a credential Secret as Basic"
 )
 FORWARDING_HEADERS = ("x-forwarded-for", "forwarded", "x-real-ip")
+MOST_REMEMBERED = 100_000
 
-_NAMESPACE = re.compile(DNS_LABEL)
+_FORWARDED_FOR, _FORWARDED, _REAL_IP = map(istr, FORWARDING_HEADERS)
 
 
 class Door:
@@ -33,19 +34,27 @@ class Door:
         self._store = store
         self._served = frozenset(served)
         self._default = default
+        # Spares a beat most of its admission, until any credential changes.
+        self._admitted: dict[tuple[object, ...], Caller] = {}
+        if store.credentials:
+            store.credentials.on_change = self._admitted.clear
 
     @property
     def problem(self) -> str | None:
         """Why this replica is not ready, if it is not."""
         return SHUTTING_DOWN if self.leaving else self._store.problem
 
-    def admit(
+    async def admit(
         self, request: web.BaseRequest, namespace: str | None, authorization: str | None = None
-    ) -> Awaitable[Caller]:
-        headers = request.headers
-        forwarded = any(map(headers.__contains__, FORWARDING_HEADERS))
-        authorization = authorization or headers.get("Authorization")
-        return self.admit_from(request.remote, forwarded, authorization, namespace)
+    ) -> Caller:
+        headers, peer = request.headers, request.remote
+        forwarded = _FORWARDED_FOR in headers or _FORWARDED in headers or _REAL_IP in headers
+        authorization = authorization or headers.get(hdrs.AUTHORIZATION)
+        asked = (peer, forwarded, authorization, namespace)
+        caller = self._admitted.get(asked)
+        if caller is None or self.shut or self._store.closed:
+            return await self.admit_from(*asked)
+        return caller
 
     async def admit_from(
         self, peer: str | None, forwarded: bool, authorization: str | None, namespace: str | None
@@ -53,7 +62,7 @@ class Door:
         """A request's namespace is its URL's, else its credential's, else its pod's."""
         if closed := SHUTTING_DOWN if self.shut else self._store.closed:
             raise Unavailable(closed)
-        credentials = self._store.credentials
+        asked, credentials = (peer, forwarded, authorization, namespace), self._store.credentials
         source = None if forwarded else peer
         if credentials is None:
             resident = None if namespace else self._registry.pods.last_at(source)
@@ -70,9 +79,14 @@ class Door:
             caller = Caller(namespace, source, confined_to=resident)
 
         if caller.namespace not in (self._served or self._registry.namespaces):
-            _check_namespace(caller.namespace)
+            check_namespace(caller.namespace)
             if self._served:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
+        # A pod's address can pass to another, and a session expires.
+        if caller.credential and not (authorization or "").lower().startswith("session"):
+            if len(self._admitted) >= MOST_REMEMBERED:
+                self._admitted.clear()
+            self._admitted[asked] = caller
         return caller
 
     async def admit_onlooker(self, request: web.BaseRequest) -> Collection[str] | None:
@@ -152,13 +166,5 @@ def _choose(named: str | None, allowed: Collection[str], whose: str) -> str:
         raise Invalid(
             f"this login is good for {listed}: put /namespaces/NAME before /eureka in the URL"
         )
-    _check_namespace(named)
+    check_namespace(named)
     raise Forbidden(f"this {whose} the namespace {listed}, and has no say in {named}")
-
-
-def _check_namespace(namespace: str) -> None:
-    if len(namespace) > 63 or not _NAMESPACE.fullmatch(namespace):
-        raise Invalid(
-            f"the namespace {namespace[:80]!r} is not a legal name: use up to 63 lower-case "
-            "letters, digits and '-', with a letter or digit at each end"
-        )

@@ -1,4 +1,4 @@
-"""Routes and bodies for aiohttp's low-level server, which spares a beat the cost of a framework."""
+"""Routes for aiohttp's low-level server, which spares a beat the cost of a framework."""
 
 import logging
 import re
@@ -11,12 +11,11 @@ import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from pulsegate.errors import Invalid, Refusal, TooLarge
-from pulsegate.gateway.meters import Meter, Meters
-from pulsegate.gateway.turnstile import Turnstile
-from pulsegate.registry.limits import LARGEST_RECORD
+from pulsegate.errors import Refusal
+from pulsegate.web.meters import Meter, Meters
+from pulsegate.web.reply import JSON
+from pulsegate.web.turnstile import Turnstile
 
-JSON = {"Content-Type": "application/json"}
 HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": 'Basic realm="pulsegate"'},
     429: {"Retry-After": "10"},
@@ -118,49 +117,10 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
-def json_response(document: object, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(document), status=status, headers=JSON)
-
-
 def error_response(status: int, message: str) -> web.Response:
-    response = json_response({"error": message}, status)
+    response = web.Response(body=orjson.dumps({"error": message}), status=status, headers=JSON)
     response.headers.update(HEADERS_BY_STATUS.get(status, {}))
     if status == 503:
         # Another replica may be able to answer.
         response.force_close()
     return response
-
-
-async def read_body(request: web.BaseRequest, largest: int = LARGEST_RECORD) -> bytes:
-    too_large = f"the body is larger than {largest // 1024} KiB"
-    if largest > request.client_max_size:
-        request = request.clone(client_max_size=largest)
-    if (request.content_length or 0) > largest:
-        raise TooLarge(too_large)
-    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    try:
-        body = await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(too_large) from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise Invalid("the body is cut short, or does not match its Content-Encoding") from None
-    if len(body) > largest:
-        raise TooLarge(too_large)
-    return body
-
-
-def query_flag(request: web.BaseRequest, name: str) -> bool:
-    word = request.query.get(name, "false").lower()
-    if word not in ("true", "1", "", "false", "0"):
-        raise Invalid(f"{name}: must be true or false")
-    return word not in ("false", "0")
-
-
-def query_number(request: web.BaseRequest, name: str) -> int | None:
-    """Heartbeats ask this, and parsing their whole query would cost a tenth of each."""
-    _, found, rest = f"&{request.rel_url.raw_query_string}".partition(f"&{name}=")
-    try:
-        return int(rest.partition("&")[0]) if found else None
-    except ValueError:
-        raise Invalid(f"{name}: must be a whole number") from None

@@ -55,7 +55,7 @@ class Tokens:
         self.known[token] = grant
         return grant
 
-    async def recheck(self) -> None:
+    async def recheck(self, on_dropped: Callable[[], None]) -> None:
         """Drop revoked and expired tokens behind the scenes, so that no beat waits for a review.
 
         While the API server is away a known token stays good: nobody could get a new one.
@@ -70,6 +70,7 @@ class Tokens:
                         self.known[token] = grant
                     else:
                         del self.known[token]
+                        on_dropped()
                 await asyncio.sleep(1 / RECHECKS_PER_SECOND)
 
     async def _review_once(self, token: str) -> Grant | None:

@@ -1,5 +1,6 @@
 """Turns an Authorization header into the namespaces that it is good for."""
 
+import asyncio
 import binascii
 import hashlib
 from collections.abc import Callable
@@ -8,9 +9,9 @@ from typing import NamedTuple
 
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Unauthenticated
-from pulsegate.gateway import sessions
-from pulsegate.gateway.lockout import Lockout
-from pulsegate.gateway.tokens import Grant, Review, Tokens
+from pulsegate.gateway.access import sessions
+from pulsegate.gateway.access.lockout import Lockout
+from pulsegate.gateway.access.tokens import Grant, Review, Tokens
 from pulsegate.registry.instance import Key
 
 CREDENTIAL_LABEL = "pulsegate.dev/credential"
@@ -44,6 +45,8 @@ class Credentials:
         secret: Callable[[], bytes | None],
         seconds: Callable[[], int],
     ) -> None:
+        # Is called when one that was good may no longer be.
+        self.on_change: Callable[[], None] = lambda: None
         self.clients = Tokens(review_client, f"the token is not {_OUR_TOKEN}")
         self.onlookers = Tokens(
             review_onlooker,
@@ -64,6 +67,7 @@ class Credentials:
         else:
             self._secrets.pop(key, None)
         self._logins = {}
+        self.on_change()
         self._of_login.cache_clear()
         self._of_session.cache_clear()
         for (namespace, name), (digest, replicates) in self._secrets.items():
@@ -72,6 +76,11 @@ class Credentials:
                 {**known.namespaces, namespace: f"the login of the Secret {name}"},
                 replicates_in=[*known.replicates_in, *[namespace] * replicates],
             )
+
+    async def recheck_tokens(self) -> None:
+        await asyncio.gather(
+            self.clients.recheck(self.on_change), self.onlookers.recheck(self.on_change)
+        )
 
     async def grant(self, authorization: str, peer: str | None, tokens: Tokens) -> Grant:
         scheme, _, value = authorization.partition(" ")

@@ -17,13 +17,13 @@ from cachetools import TTLCache
 from pydantic import ValidationError
 
 from pulsegate.errors import Forbidden, Unavailable
-from pulsegate.gateway.http import Route
-from pulsegate.gateway.signing import ONLY_FOR_REPLICAS, key_for, opened, signed
+from pulsegate.links.signing import ONLY_FOR_REPLICAS, key_for, opened, signed
 from pulsegate.registry.problems import explain
 from pulsegate.replicas.messages import Message
 from pulsegate.replicas.replica import Replica
 from pulsegate.replicas.timing import CUT_OFF, HOLD, RESEND
 from pulsegate.replicas.wire import decode, encode
+from pulsegate.web.router import Route
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,8 @@ class Links:
                         tasks.create_task(self._deliver(session, url))
                     self._outboxes[url].messages.append(message)
                     self._outboxes[url].filled.set()
-                timer = loop.call_later(HOLD / 2, self._woken.set)
+                alone = self._replica.leader and not self._replica.leader.followers
+                timer = loop.call_later(RESEND if alone else HOLD / 2, self._woken.set)
                 await self._woken.wait()
                 timer.cancel()
 

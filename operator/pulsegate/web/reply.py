@@ -5,7 +5,10 @@ from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
 
+import orjson
 from aiohttp import HttpVersion11, web
+
+JSON = {"Content-Type": "application/json"}
 
 
 class Reply(web.StreamResponse):
@@ -51,6 +54,10 @@ class Reply(web.StreamResponse):
 
 
 NO_CONTENT = Reply(status=204)
+
+
+def json_reply(document: object) -> Reply:
+    return Reply(orjson.dumps(document), JSON)
 
 
 @lru_cache(maxsize=1)

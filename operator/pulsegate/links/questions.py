@@ -9,10 +9,11 @@ import orjson
 from aiohttp import web
 
 from pulsegate.errors import Forbidden, NotFound
-from pulsegate.gateway.http import Route, read_body
-from pulsegate.gateway.signing import ONLY_FOR_REPLICAS, key_for, opened, signed
 from pulsegate.gateway.store import Store
+from pulsegate.links.signing import ONLY_FOR_REPLICAS, key_for, opened, signed
 from pulsegate.replicas.messages import Peer
+from pulsegate.web.requests import read_body
+from pulsegate.web.router import Route
 
 PATH = "/peers/questions"
 TIMEOUT = 3.0
