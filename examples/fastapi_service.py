@@ -1,5 +1,6 @@
 """A service that registers itself, and finds the one that it calls.
 
+pip install fastapi uvicorn
 export PULSEGATE_SERVER=http://localhost:8761 PULSEGATE_NAMESPACE=shop
 UVICORN_HOST=0.0.0.0 UVICORN_PORT=8000 uvicorn fastapi_service:app
 """
