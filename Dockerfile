@@ -1,4 +1,4 @@
-# Any image will do that has Python 3.11 or later with its venv module, and libstdc++ for grpcio.
+# Any image will do that has Python 3.11 to 3.14 with its venv module, and libstdc++ for grpcio.
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build

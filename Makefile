@@ -5,7 +5,7 @@ TOOLS := .tools/installed
 # Tests mostly wait for leases to run out. Each worker has an API server of its own.
 SIDE_BY_SIDE := --numprocesses 3 --dist loadfile
 
-.PHONY: help demo test test-interop test-image lint bench simulate generate pins clean
+.PHONY: help demo test test-interop test-package test-image lint bench simulate generate pins clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -14,10 +14,13 @@ demo: $(TOOLS) ## Play a crash and a partition on a private API server
 	@exec $(BIN)/python -m sandbox.demo
 
 test: $(TOOLS) ## Run the tests, on a private API server
-	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/image --ignore tests/interop
+	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/image --ignore tests/interop --ignore tests/packaging
 
 test-interop: $(TOOLS) ## Test with real clients, Eureka, Prometheus and a browser (Java, Maven, Node, Go, Chromium)
 	$(BIN)/pytest tests/interop
+
+test-package: $(TOOLS) ## Install from a wheel and from git, and upgrade from the first release (git)
+	$(BIN)/pytest tests/packaging
 
 test-image: $(TOOLS) ## Build the image and run the operator from it (root, buildah, mmdebstrap)
 	$(BIN)/pytest tests/image

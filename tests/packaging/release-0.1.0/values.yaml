@@ -1,0 +1,2 @@
+anonymous: false
+writeRate: 100
