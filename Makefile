@@ -32,7 +32,9 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/lint-imports
 
 bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven)
-	$(BIN)/python -m benchmarks.own_api
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.control_plane
 	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.replicas

@@ -36,8 +36,8 @@ def standing(ns, name):
     """Reads an object's phase, and its Ready condition's status and reason."""
 
     async def read():
-        status = (await ns.instance(name)).get("status")
-        if not status:
+        status = (await ns.instance(name)).get("status", {})
+        if "conditions" not in status:
             return None
         (ready,) = status["conditions"]
         return status.get("phase"), ready["status"], ready["reason"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
-from pydantic_settings import NoDecode, SettingsConfigDict
+from pydantic_settings import CliSuppress, NoDecode, SettingsConfigDict
 from yarl import URL
 
 from pulsegate.environment import (
@@ -85,7 +85,7 @@ class Settings(Flags):
     """The most watches that a namespace may have open at one replica."""
     advertise: Annotated[str, AfterValidator(_url_or_ip)] | None = None
     """The URL, or just the IP address, at which other replicas reach this one. Default: --host."""
-    peer_secret: Annotated[SecretStr, Field(min_length=16)] | None = None
+    peer_secret: CliSuppress[Annotated[SecretStr, Field(min_length=16)] | None] = None
     """What replicas prove themselves with; set it as a variable. Default: one that they make."""
     drain_seconds: float = Field(0, ge=0, le=600)
     """How long it goes on serving after SIGTERM, unready, while it asks clients to reconnect."""

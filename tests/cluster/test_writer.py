@@ -16,11 +16,23 @@ A, B, C = (Key("shop", name) for name in "abc")
 
 @pytest.fixture
 async def writer():
-    writer = Writer(1000, lambda: False, lambda: writer.leading)
-    writer.leading = True
+    writer = Writer(1000, lambda: writer.following, lambda: writer.leading)
+    writer.following, writer.leading = False, True
     running = asyncio.create_task(writer.run())
     yield writer
     running.cancel()
+
+
+async def test_a_leader_that_steps_down_owes_nothing(writer):
+    async def fail():
+        writer.following = True
+        raise ApiError(500, "no")
+
+    for key in (A, B):
+        writer.mark(lambda _: fail, key, Priority.CREATE)
+    await until(lambda: writer.idle)
+    depths, age = writer.backlog()
+    assert (sum(depths.values()), age) == (0, 0)
 
 
 async def test_it_writes_by_priority_once_a_key_and_only_as_leader(writer):

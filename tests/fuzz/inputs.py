@@ -198,7 +198,7 @@ NAMED = {"namespaceId": "public", "groupName": "DEFAULT_GROUP", "serviceName": "
 @st.composite
 def leases(draw):
     """On the very edge of each rule, where rounding decides."""
-    interval, slip = draw(st.floats(0.5, 3600)), draw(st.sampled_from([0, 1e-10, -1e-10]))
+    interval, slip = draw(st.floats(0.5, 3600)), draw(st.sampled_from([0, 1e-10, -1e-10, 5e-4]))
     lease = {"intervalSeconds": interval, "timeoutSeconds": 2 * interval - slip}
     if draw(st.booleans()):
         lease = {"intervalSeconds": interval, "evictAfterSeconds": round(3 * interval, 9) - slip}

@@ -26,3 +26,9 @@ async def test_the_largest_override_leaves_room_for_the_largest_record(target):
     assert send("PUT", 204_000) == 413
     assert send("PUT", 32_700) == 200
     assert send("POST", 204_000) == 200
+
+
+async def test_a_lease_is_judged_unrounded_as_the_api_server_does(target):
+    lease = {"intervalSeconds": 1.0000000001, "evictAfterSeconds": 2.9995}
+    body = as_bytes({"service": "orders", "lease": lease})
+    assert target.withstand(Request("PUT", f"{target.own}/instances/one", body)) == 400

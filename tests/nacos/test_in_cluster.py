@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from pulsegate.gateway import sessions
+from pulsegate.gateway.access import sessions
 from sandbox.nacos import Channel, Nacos
 from sandbox.process import free_port, until
 from sandbox.replicas import running_replicas

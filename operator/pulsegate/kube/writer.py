@@ -137,6 +137,8 @@ class Writer:
             priority = Priority.TRANSITION if priority is Priority.CREATE else priority
         # One write may call for another, as a create does for a status.
         del self._in_flight[job]
+        if self._following():
+            self._settle(job)
         self.mark(*job, min(priority, self._waiting.pop(job, priority)))
 
     def _settle(self, job: Job) -> None:

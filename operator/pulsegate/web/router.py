@@ -74,8 +74,8 @@ class Router:
                     parts = tuple(part and unquote(part) for part in parts)
                 started = perf_counter()
                 try:
-                    if not (urgent or self._turnstile.is_open()):
-                        await self._turnstile.wait(reading=request.method == "GET")
+                    if not urgent:
+                        await self._turnstile.enter(reading=request.method == "GET")
                     response = await handler(request, *parts)
                 except Refusal as refusal:
                     response = error_response(refusal.status, str(refusal))

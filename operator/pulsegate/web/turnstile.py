@@ -15,17 +15,13 @@ class Turnstile:
         self._passed = 0
         self._waiting = deque[asyncio.Future[None]]()
 
-    def is_open(self) -> bool:
-        """If so, the caller has passed."""
-        if self._waiting or self._passed >= PER_PASS:
-            return False
+    async def enter(self, *, reading: bool) -> None:
+        """A client goes on with the list that it has, so a read is the first thing to be shed."""
         if not self._passed:
             asyncio.get_running_loop().call_soon(self._next_pass)
-        self._passed += 1
-        return True
-
-    async def wait(self, *, reading: bool) -> None:
-        """A client goes on with the list that it has, so a read is the first thing to be shed."""
+        if self._passed < PER_PASS and not self._waiting:
+            self._passed += 1
+            return
         since = time.monotonic()
         self._waiting.append(turn := asyncio.get_running_loop().create_future())
         await turn

@@ -21,7 +21,7 @@ WAY_OUT = (
     "or the username and password of a credential Secret as Basic"
 )
 FORWARDING_HEADERS = ("x-forwarded-for", "forwarded", "x-real-ip")
-MOST_REMEMBERED = 100_000
+BYTES_REMEMBERED = 32_000_000
 
 _FORWARDED_FOR, _FORWARDED, _REAL_IP = map(istr, FORWARDING_HEADERS)
 
@@ -53,7 +53,12 @@ class Door:
         asked = (peer, forwarded, authorization, namespace)
         caller = self._admitted.get(asked)
         if caller is None or self.shut or self._store.closed:
-            return await self.admit_from(*asked)
+            caller = await self.admit_from(*asked)
+            # A pod's address can pass to another, and a session expires.
+            if authorization and caller.credential and authorization[:7].lower() != "session":
+                if len(self._admitted) * (len(authorization) + 400) >= BYTES_REMEMBERED:
+                    self._admitted.clear()
+                self._admitted[asked] = caller
         return caller
 
     async def admit_from(
@@ -62,7 +67,7 @@ class Door:
         """A request's namespace is its URL's, else its credential's, else its pod's."""
         if closed := SHUTTING_DOWN if self.shut else self._store.closed:
             raise Unavailable(closed)
-        asked, credentials = (peer, forwarded, authorization, namespace), self._store.credentials
+        credentials = self._store.credentials
         source = None if forwarded else peer
         if credentials is None:
             resident = None if namespace else self._registry.pods.last_at(source)
@@ -82,11 +87,6 @@ class Door:
             check_namespace(caller.namespace)
             if self._served:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
-        # A pod's address can pass to another, and a session expires.
-        if caller.credential and not (authorization or "").lower().startswith("session"):
-            if len(self._admitted) >= MOST_REMEMBERED:
-                self._admitted.clear()
-            self._admitted[asked] = caller
         return caller
 
     async def admit_onlooker(self, request: web.BaseRequest) -> Collection[str] | None:

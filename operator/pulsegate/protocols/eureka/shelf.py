@@ -14,7 +14,8 @@ from pulsegate.web.reply import Reply
 
 # This only keeps lastRenewalTimestamp from lagging far.
 CACHE_LIFETIME = 30.0
-RECORDS_AT_A_TIME = 100
+# In records. One that has never been encoded counts for ten more.
+WORK_AT_A_TIME = 1000
 PACKED_AT_A_TIME = 128 * 1024
 
 # A format, and whether it is gzipped.
@@ -78,12 +79,15 @@ class Shelf:
         """Does the slow part of `document`, and pauses every few records."""
         done = 0
         for service in self.apps.keys() - self._sections[form].keys():
+            for entry in list(self.apps.get(service, {}).values()):
+                if form not in entry.halves:
+                    entry.encoded(form, self._roll)
+                    done += 10
+                if (done := done + 1) >= WORK_AT_A_TIME:
+                    done = 0
+                    yield
             if service in self.apps:
-                done += len(self.apps[service])
                 self._section(service, form)
-            if done >= RECORDS_AT_A_TIME:
-                done = 0
-                yield
 
     def document(self, form: Format, gzip: bool) -> Reply:
         edition = self.edition()
@@ -91,7 +95,8 @@ class Shelf:
             return reply
         for _ in self.prepare(form):
             pass
-        pieces = form.applications(*self._heading(), self._sections[form].values())
+        sections = list(map(self._sections[form].__getitem__, self.apps))
+        pieces = form.applications(*self._heading(), sections)
         reply = _packed(pieces, form) if gzip else plain(pieces, form)
         self._documents[form, gzip] = (edition, reply)
         return reply

@@ -51,9 +51,9 @@ class NacosApi:
                 for path in ("/v1/auth[/users]/login", "/v3/auth/user/login")
                 for method in ("POST", "GET")
             ),
-            Route("GET", "/nacos/v1/ns/operator/metrics", partial(self._status, 1)),
-            Route("GET", "/nacos/v2/ns/operator/metrics", partial(self._status, 2)),
-            Route("GET", "/nacos/v1/console/health/{probe}", partial(self._status, 1)),
+            Route("GET", "/nacos/v1/ns/operator/metrics", partial(self._status, 1), urgent=True),
+            Route("GET", "/nacos/v2/ns/operator/metrics", partial(self._status, 2), urgent=True),
+            Route("GET", "/nacos/v1/console/health/{probe}", partial(self._status, 1), urgent=True),
             Route("POST", "/nacos/v1/cs/configs/listener", handler(self._no_news, 1)),
             *(
                 Route(method, f"/nacos{root}/cs/{{path...}}", self._no_configuration)

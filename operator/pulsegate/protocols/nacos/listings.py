@@ -48,7 +48,7 @@ class Listing:
         self.subscribers: dict[Callable[[], None], None] = {}
         self.answers: dict[Hashable, Any] = {}
         # Some clients drop a list unless this has grown, so it runs on the replicas' one clock.
-        self.changed_at = now() // 1000
+        self.changed_at = now() // 1000 - 1
         self._now = now
 
     @property
@@ -82,7 +82,7 @@ class Listings:
         self._sharing = gateway.sharing
         self._registry = gateway.registry
         self._listings = Views(gateway, lambda _: Listing(gateway.now))
-        # By viewer and partition, until a service comes or goes.
+        # By viewer and partition, until an instance comes or goes.
         self._names: LRUCache[tuple[str, str, str], list[str]] = LRUCache(256)
         self._registry.subscribe(self._follow)
         self._registry.policies.on_nacos_service = self._follow_settings

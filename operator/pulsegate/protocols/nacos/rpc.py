@@ -160,8 +160,7 @@ class Rpc:
         answer, action = self.actions[kind]
         started, status = time.perf_counter(), 200
         try:
-            if not self._turnstile.is_open():
-                await self._turnstile.wait(reading=action in (self._query, self._list))
+            await self._turnstile.enter(reading=action in (self._query, self._list))
             sent = body.get("headers")
             credential = authorization(
                 {k: str(v) for k, v in sent.items()} | headers
@@ -174,6 +173,8 @@ class Rpc:
             address = unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")
             caller = await self._door.admit_from(address, forwarded, credential, None)
             connection.logins |= self._door.logins_of(credential)
+            if self._connections.get(peer) is not connection:
+                raise Unavailable("this connection has ended")
             return await action(connection, caller, body)
         except Refusal as refusal:
             status = refusal.status
