@@ -17,7 +17,7 @@ test: $(TOOLS) ## Run the tests, on a private API server
 	$(BIN)/pytest $(SIDE_BY_SIDE) --ignore tests/image --ignore tests/interop --ignore tests/packaging
 
 test-interop: $(TOOLS) ## Test with real clients, Eureka, Prometheus and a browser (Java, Maven, Node, Go, Chromium)
-	$(BIN)/pytest tests/interop
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/interop
 
 test-package: $(TOOLS) ## Install from a wheel and from git, and upgrade from the first release (git)
 	$(BIN)/pytest tests/packaging
@@ -32,7 +32,8 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/lint-imports
 
 bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven)
-	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.large_fleet
 	$(BIN)/python -m benchmarks.soak
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.control_plane

@@ -9,7 +9,8 @@ from statistics import median
 from typing import Any
 from unittest import mock
 
-from benchmarks.control_plane import report, staged
+from benchmarks.control_plane import staged
+from benchmarks.staging import report
 from pulsegate.client import Client, State, View
 from pulsegate.client.sender import Sender
 from sandbox.cluster import Cluster, running_cluster

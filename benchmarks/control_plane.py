@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import aiohttp
 
+from benchmarks.staging import report
 from pulsegate.registry.spec import LeaseSpec
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.fleet import Fleet
@@ -151,10 +152,6 @@ async def at_rest(stage: Stage) -> str:
         f"{(stage.calls('tokenreviews') - reviews) / seconds:.1f} token reviews/s; "
         f"{cpu / seconds:.0%} of a core; {stage.server.megabytes:.0f} MB"
     )
-
-
-def report(what: str, result: str) -> None:
-    print(f"| {what} | {result} |", flush=True)
 
 
 async def main(cluster: Cluster) -> None:

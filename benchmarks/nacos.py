@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import resource
 import shutil
 import time
 from statistics import median
@@ -11,6 +10,7 @@ from urllib.parse import urlencode
 import aiohttp
 
 from benchmarks.load import Contender, bare, compare, request
+from benchmarks.staging import allow_many_files
 from sandbox.cluster import Cluster, running_cluster
 from sandbox.nacos import Channel, Nacos
 from sandbox.namespace import Namespace
@@ -156,7 +156,6 @@ async def main(cluster: Cluster) -> None:
 
 
 if __name__ == "__main__":
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allow_many_files()
     with running_cluster() as cluster:
         asyncio.run(main(cluster))

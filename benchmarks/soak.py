@@ -5,19 +5,17 @@ import contextlib
 import itertools
 import random
 
-from benchmarks.control_plane import report
 from benchmarks.eureka import AS_JAVA, PER_APP, instance
 from benchmarks.pacing import paced
-from benchmarks.scale import PASSWORD, USERNAME, serving
-from sandbox.cluster import Cluster, running_cluster
+from benchmarks.staging import PASSWORD, USERNAME, play, report, serving
+from sandbox.cluster import Cluster
 from sandbox.eureka import Eureka
 from sandbox.fleet import Fleet
 from sandbox.nacos import Channel, Nacos
-from sandbox.server import install_crds
 
 SIZE, MINUTES, WATCHERS = 5000, 20, 100
 REPLACED_PER_SECOND = SIZE / 10 / 60
-# Ten digits, so that names and services do not grow longer as the run goes on.
+# So that names do not grow longer as the run goes on.
 FIRST = 10**9
 
 
@@ -54,7 +52,6 @@ async def keep_watching(seed: int, fleet: Fleet, nacos_port: int, token: str) ->
 
 
 async def main(cluster: Cluster) -> None:
-    await install_crds(cluster)
     async with serving(cluster) as (ns, server, login):
         async with Nacos(server.nacos_port) as nacos:
             token = (await nacos.log_in(USERNAME, PASSWORD)).body["accessToken"]
@@ -78,5 +75,4 @@ async def main(cluster: Cluster) -> None:
 
 
 if __name__ == "__main__":
-    with running_cluster() as cluster:
-        asyncio.run(main(cluster))
+    play(main)

@@ -1,14 +1,14 @@
 """Builds and runs Java programs, such as the real Eureka server. It needs Maven and a JDK 17."""
 
 import contextlib
-import shutil
-import subprocess
+import shlex
 from functools import cache
 from pathlib import Path
 
 import aiohttp
 
 from sandbox import ROOT
+from sandbox.building import build
 from sandbox.process import Process, free_port, until
 
 BUILDS = ROOT / ".tools" / "java"
@@ -19,17 +19,9 @@ SPRING = {"4.2.0": "2026.0.0", "3.5.16": "2025.0.0", "2.7.18": "2021.0.9"}
 
 @cache
 def build_jar(project: Path, variant: str = "", *flags: str) -> Path:
-    """Build a copy of a Maven project whose final name is `app`, unless that is up to date."""
-    folder = BUILDS / f"{project.name}{variant}"
-    jar = folder / "target" / "app.jar"
-    newest = max(path.stat().st_mtime for path in project.rglob("*"))
-    if not jar.exists() or jar.stat().st_mtime < newest:
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(project, folder)
-        subprocess.run(
-            ["mvn", "--batch-mode", "--quiet", *flags, "package"], cwd=folder, check=True
-        )
-    return jar
+    """Build a copy of a Maven project whose final name is `app`."""
+    script = shlex.join(["mvn", "--batch-mode", "--quiet", *flags, "package"])
+    return build(project, BUILDS / f"{project.name}{variant}", script) / "target" / "app.jar"
 
 
 def spring_client(boot: str) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 
 from sandbox import ROOT
 from sandbox.cluster import Cluster
@@ -67,6 +68,18 @@ class Pulsegate(Process):
             ):
                 return (await response.text()).strip()
         return ""
+
+    async def metrics(self) -> dict[str, float]:
+        """By name without its prefix, and then the labels' values in the order of their names."""
+        async with aiohttp.request("GET", f"{self.url}/metrics") as response:
+            families = text_string_to_metric_families(await response.text())
+        return {
+            " ".join(
+                [sample.name.removeprefix("pulsegate_"), *sample.labels.values()]
+            ): sample.value
+            for family in families
+            for sample in family.samples
+        }
 
     async def ready(self) -> None:
         async def is_ready() -> bool:

@@ -1,8 +1,5 @@
 import asyncio
 
-import aiohttp
-from prometheus_client.parser import text_string_to_metric_families
-
 from sandbox.process import until
 
 # Short enough to wait out, and long enough for a busy machine to keep.
@@ -76,20 +73,9 @@ def writes(ns, *resources):
     return [w for w in ns.cluster.writes(ns.name) if w["objectRef"]["resource"] in resources]
 
 
-async def metrics(server):
-    """By name without its prefix, and then the labels' values in the order of their names."""
-    async with aiohttp.request("GET", f"{server.url}/metrics") as response:
-        families = text_string_to_metric_families(await response.text())
-    samples = [sample for family in families for sample in family.samples]
-    assert all(sample.name.startswith("pulsegate_") for sample in samples)
-    return {
-        " ".join([s.name.removeprefix("pulsegate_"), *s.labels.values()]): s.value for s in samples
-    }
-
-
 def metric(server, name):
     async def read():
-        return (await metrics(server)).get(name)
+        return (await server.metrics()).get(name)
 
     return read
 

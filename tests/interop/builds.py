@@ -1,12 +1,11 @@
 """Installs and builds the clients under .tools/, from the sources in programs/."""
 
 import shlex
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from sandbox import ROOT
+from sandbox.building import build
 from sandbox.java import build_jar
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -64,15 +63,4 @@ def nacos_go():
 
 
 def _build(name, script):
-    """Run a script in a copy of a program's folder, unless that is up to date."""
-    source, folder = PROGRAMS / name, BUILDS / name
-    done = folder / "built"
-    newest = max(path.stat().st_mtime for path in [Path(__file__), *source.rglob("*")])
-    if not done.exists() or done.stat().st_mtime < newest:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        if source.exists():
-            shutil.copytree(source, folder, dirs_exist_ok=True)
-        subprocess.run(script, shell=True, cwd=folder, check=True)
-        done.touch()
-    return folder
+    return build(PROGRAMS / name, BUILDS / name, script)

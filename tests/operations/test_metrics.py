@@ -1,12 +1,14 @@
 import asyncio
 
+import aiohttp
+
 from sandbox.eureka import Eureka
 from sandbox.fleet import Fleet
 from sandbox.nacos import Channel
 from sandbox.process import until
 from sandbox.replicas import running_replicas
 from sandbox.server import Pulsegate, install_chart
-from tests.support import BRISK, LASTING, becomes, metric, metrics
+from tests.support import BRISK, LASTING, becomes, metric
 
 
 async def test_beats_and_requests_are_counted_by_protocol(tmp_path, supervise):
@@ -37,7 +39,11 @@ async def test_beats_and_requests_are_counted_by_protocol(tmp_path, supervise):
         "request_duration_seconds_count PUT native": 3,
         "request_duration_seconds_bucket 5.0 PUT eureka": 2,
     }
-    assert expected.items() <= (await metrics(server)).items()
+    assert expected.items() <= (await server.metrics()).items()
+    async with aiohttp.request("GET", f"{server.url}/metrics") as response:
+        assert all(
+            line.startswith(("#", "pulsegate_")) for line in (await response.text()).splitlines()
+        )
 
 
 async def test_each_way_out_is_counted_once(api, standalone):
@@ -47,7 +53,7 @@ async def test_each_way_out_is_counted_once(api, standalone):
     await api.deregister("leaves")
     await becomes(metric(standalone, "evictions_total lapsed"), 1)
     expected = {"evictions_total deregistered": 1, "evictions_total pod": 0, "expiries_total": 1}
-    assert expected.items() <= (await metrics(standalone)).items()
+    assert expected.items() <= (await standalone.metrics()).items()
 
 
 async def test_labels_stay_bounded_and_keep_the_namespace_in_trouble(standalone):
@@ -60,11 +66,13 @@ async def test_labels_stay_bounded_and_keep_the_namespace_in_trouble(standalone)
             await api.register(name, lease=BRISK)
         await becomes(metric(standalone, "namespace_preserved_instances zoo"), 3)
         await becomes(metric(standalone, "namespace_renewing_ratio zoo"), 0.25)
-    assert sum(name.startswith("namespace_instances ") for name in await metrics(standalone)) == 200
+    assert (
+        sum(name.startswith("namespace_instances ") for name in await standalone.metrics()) == 200
+    )
 
 
 async def test_a_stall_is_counted(standalone):
-    before = (await metrics(standalone))["loop_stalls_total"]
+    before = (await standalone.metrics())["loop_stalls_total"]
     standalone.freeze()
     await asyncio.sleep(1)
     standalone.thaw()
@@ -73,7 +81,7 @@ async def test_a_stall_is_counted(standalone):
 
 async def above(server, name, floor):
     async def check():
-        return (await metrics(server))[name] > floor
+        return (await server.metrics())[name] > floor
 
     await until(check)
 
@@ -83,7 +91,7 @@ async def test_leadership_lag_and_a_lost_api_server_show(ns):
     async with running_replicas(ns, 2) as replicas:
         leader, follower = await replicas.leader(), await replicas.follower()
         await becomes(metric(leader.process, "followers"), 1)
-        assert [(await metrics(each.process))["leader"] for each in (leader, follower)] == [1, 0]
+        assert [(await each.process.metrics())["leader"] for each in (leader, follower)] == [1, 0]
         with replicas.cut_from_peers(follower):
             await above(follower.process, "follower_lag_seconds", 1)
         await replicas.ready()
@@ -98,6 +106,6 @@ async def test_leadership_lag_and_a_lost_api_server_show(ns):
         await becomes(metric(leader.process, "write_queue_age_seconds"), 0)
 
         async def heard():
-            return (await metrics(leader.process))["watch_age_seconds ServiceInstance"] < 3
+            return (await leader.process.metrics())["watch_age_seconds ServiceInstance"] < 3
 
         await until(heard, 90)

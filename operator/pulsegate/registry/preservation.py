@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 
 from pulsegate.registry.instance import PRESERVED, Cause
@@ -67,11 +67,7 @@ class Jury:
             and 100 * renewing < policy.threshold_percent * (renewing + crowd)
             and (unheard < policy.max_duration_seconds or not renewing)
         ):
-            return _because(
-                f"{renewing} of {renewing + crowd} instances were renewing "
-                f"({100 * renewing // (renewing + crowd)}%), "
-                f"below the threshold of {policy.threshold_percent:g}%"
-            )
+            return _below_threshold(renewing, crowd, policy.threshold_percent)
         if not renewing:
             renewing, crowd = self._census_of_all.tally(unheard)
             if not renewing and crowd >= policy.min_silent:
@@ -99,6 +95,15 @@ def kept_for(lease: Lease, policy: SelfPreservation, now: float) -> float:
             return inf
         doubted_since = lease.last_beat + policy.max_duration_seconds
     return max(0, doubted_since + lease.instance.terms.timeout - now)
+
+
+# A crowd shares its few answers.
+@lru_cache(maxsize=256)
+def _below_threshold(renewing: int, crowd: int, threshold: float) -> Cause:
+    return _because(
+        f"{renewing} of {renewing + crowd} instances were renewing "
+        f"({100 * renewing // (renewing + crowd)}%), below the threshold of {threshold:g}%"
+    )
 
 
 def _because(evidence: str) -> Cause:
