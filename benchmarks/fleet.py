@@ -25,6 +25,9 @@ from sandbox.server import Pulsegate
 
 FLEET, PER_SECOND = 10_000, 167
 
+# As real clients do, until their process ends.
+_KEPT_OPEN: list[asyncio.StreamWriter] = []
+
 
 def register_at_once(port: int, login: dict[str, str]) -> float:
     """Each on a connection of its own, in a process of its own. Returns when it began."""
@@ -43,12 +46,11 @@ def register_at_once(port: int, login: dict[str, str]) -> float:
         return writer
 
     async def everyone() -> None:
-        for writer in await asyncio.gather(*map(register, posts)):
-            writer.close()
+        _KEPT_OPEN.extend(await asyncio.gather(*map(register, posts)))
 
     os.nice(10)
     began = time.monotonic()
-    uvloop.run(everyone())
+    uvloop.new_event_loop().run_until_complete(everyone())
     return began
 
 
@@ -61,16 +63,20 @@ async def burst(stage: Stage) -> None:
     look: Call = ("GET", f"{cluster.url}{ns.core}/serviceaccounts/default", None)
     async with (
         paced(PER_SECOND, lambda _: beat, login) as beats,
+        paced(20, lambda _: beat, login, force_close=True) as fresh,
         paced(PER_SECOND, lambda _: ("GET", f"{eureka}/apps/delta", None), login | AS_JAVA),
         paced(10, lambda _: look, cluster.headers) as api,
     ):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             await asyncio.wrap_future(pool.submit(allow_many_files))
             beats.latencies.clear()
+            fresh.latencies.clear()
             began = await asyncio.wrap_future(pool.submit(register_at_once, server.port, login))
             seconds, meanwhile = time.monotonic() - began, beats.since_last_asked()
+            reconnecting = fresh.since_last_asked()
         report(f"{FLEET:,} register at once: all discoverable after", f"{seconds:.1f} s")
         report("Heartbeats meanwhile, beside 167 deltas a second", meanwhile)
+        report("Those on a new connection", reconnecting)
         await stage.all_stored()
         report("All stored, at the default rate, after", f"{time.monotonic() - began:.0f} s")
         report("Reads of the API server meanwhile", api.since_last_asked())

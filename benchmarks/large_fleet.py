@@ -22,7 +22,9 @@ async def join(stage: Stage, first: int) -> asyncio.Task[object]:
         request("POST", f"/eureka/apps/{each['app']}", stage.login, json.dumps({"instance": each}))
         for each in records
     ]
-    await wrk(stage.server.url, posts, 16, 3)
+    while (done := int((await stage.server.metrics())["instances Healthy"]) - first) < GROUP:
+        # The last few may have overtaken one another.
+        await wrk(stage.server.url, posts[max(0, done - 50) :], 16, 1)
     beats = [request("PUT", PATH.format_map(each), stage.login) for each in records]
     # 50 connections that each pause for just under 50 ms send 1,000 a second.
     return asyncio.create_task(wrk(stage.server.url, beats, 50, 3600, 0.047))
@@ -43,7 +45,7 @@ async def watch(stage: Stage, what: str) -> None:
     )
 
 
-async def main(cluster: Cluster) -> None:
+async def all_beat(cluster: Cluster) -> None:
     async with serving(cluster, writeRate=1000) as stage:
         ns, server, _ = stage
         beating = [await join(stage, first) for first in range(0, SIZE, GROUP)]
@@ -59,11 +61,6 @@ async def main(cluster: Cluster) -> None:
         ) as own:
             await timed("The client's first view of a service", own.view("app-7"))
 
-        await stage.set_preservation(True)
-        for task in beating[len(beating) // 2 :]:
-            task.cancel()
-        await asyncio.sleep(20)
-        await watch(stage, "Half fall silent")
         peak = Path(f"/proc/{server.popen.pid}/status").read_text().partition("VmHWM:")[2]
         report("The most memory at any time", f"{int(peak.split()[0]) * 1024 / 1e6:.0f} MB")
         for task in beating:
@@ -71,5 +68,20 @@ async def main(cluster: Cluster) -> None:
         await stage.restart(SIZE)
 
 
+async def half_fall_silent(cluster: Cluster) -> None:
+    """At the default rate of writes, which are under way all the while."""
+    async with serving(cluster) as stage:
+        await stage.set_preservation(True)
+        beating = [await join(stage, first) for first in range(0, SIZE, GROUP)]
+        await asyncio.sleep(5)
+        for task in beating[len(beating) // 2 :]:
+            task.cancel()
+        await asyncio.sleep(20)
+        await watch(stage, "Half fall silent")
+        for task in beating:
+            task.cancel()
+
+
 if __name__ == "__main__":
-    play(main)
+    play(all_beat)
+    play(half_fall_silent)

@@ -55,6 +55,9 @@ async def paced(
     async with aiohttp.ClientSession(
         connector=connector, headers=headers, auto_decompress=False
     ) as session:
+        # So that a request has to open a connection only if all of these are busy.
+        await asyncio.gather(*map(send, range(min(16, int(per_second)))))
+        pace.latencies.clear()
         task = asyncio.create_task(keep_pace())
         try:
             yield pace

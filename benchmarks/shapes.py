@@ -87,6 +87,12 @@ class Stage:
             method, f"/nacos/v1/ns{path}?{query}&username=nacos&password=password{more}"
         )
 
+    def batch(self) -> str:
+        copies = (self.record(n, app="COPY", lastDirtyTimestamp=SERIAL) for n in range(250))
+        head = {"action": "Register", "appName": "COPY"}
+        items = [head | {"id": each["instanceId"], "instanceInfo": each} for each in copies]
+        return self.http("POST", "/eureka/peerreplication/batch", {"replicationList": items})
+
     async def register(self, session: aiohttp.ClientSession, number: int, **fields: Any) -> None:
         url, body = (
             self.server.url + self.eureka(number, "/apps/{app}"),
@@ -143,7 +149,8 @@ OPERATIONS: dict[str, Callable[[Stage, int], list[str]]] = {
         s.change(n),
         s.http("GET", s.eureka(n, "/apps/delta")),
     ],
-    # Last, as it adds an instance to each service.
+    # Last, as they add instances.
+    "A peer's batch of 250 records": lambda s, n: [s.batch()] * (n == 0),
     "A change, then Nacos's list": lambda s, n: [
         s.nacos(
             "POST",
@@ -161,6 +168,7 @@ async def stage(cluster: Cluster, shape: Shape, stack: contextlib.AsyncExitStack
     names, ns = [home.name for home in homes], homes[0]
     for home in homes:
         login = await home.add_login("login", "bench", "a password of some length")
+    await ns.kubectl("label", "secret", "login", "pulsegate.dev/replication=true")
     await ns.add_login("nacos", "nacos", "password")
     # Storing is measured elsewhere. Here it gets one write a second.
     await install_chart(ns, namespaces=names, credentialNamespaces=names, share=["*"], writeRate=1)
@@ -191,7 +199,7 @@ def contender(staged: Stage, name: str) -> tuple[Contender, int]:
     port = server.nacos_port if "/nacos/" in operations[0][0] else server.port
     steps, scheme = len(operations[0]), server.url.partition(":")[0]
     # One after another, where the order matters or an answer is large or slow.
-    single = steps > 1 or any(word in name for word in ("all", "Dashboard", "Metrics", "services"))
+    single = steps > 1 or any(word in name for word in ("all", "Dashboard", "Metrics", "batch"))
     requests = list(itertools.chain(*operations))
     return Contender(server, port, requests, 1 if single else 16, 1, scheme), steps
 

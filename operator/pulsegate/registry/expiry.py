@@ -10,6 +10,7 @@ from pulsegate.registry.spec import Lifecycle
 OVERRIDE_RETENTION = 3600.0
 # How long a replica that is cut off may go on taking beats, and then being sent connections.
 CLIENTS_MOVE_WITHIN = 8.0
+ASKED_PER_SECOND = 5000
 
 
 def deadline(lease: Lease, beats_lost_at: float = -inf) -> float:
@@ -30,11 +31,12 @@ def deadline(lease: Lease, beats_lost_at: float = -inf) -> float:
     return inf
 
 
-def next_look(lease: Lease, now: float) -> float:
+def next_look(lease: Lease, now: float, preserved: int) -> float:
     when = deadline(lease)
     if when <= now and lease.instance.phase is Phase.PRESERVED:
-        # On the whole second, so that all the preserved share one census.
-        return floor(now) + 1
+        # All at the same moment, so that they share one census.
+        period = 1 + preserved // ASKED_PER_SECOND
+        return (floor(now / period) + 1) * period
     return when
 
 

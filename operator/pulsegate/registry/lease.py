@@ -1,7 +1,7 @@
 """The part of an instance that each heartbeat moves, and the schedule of its deadlines."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
@@ -33,26 +33,35 @@ class Lease:
     succeeded_at: float = -inf
     # Of its spec, in bytes.
     size: int = 0
+    # From the instance. A census reads them of every lease, and would spend its time on pointers.
+    timeout: float = field(init=False)
+    _silent_after: float = field(init=False)
+    _can_count: bool = field(init=False)
 
-    def silent(self, now: float) -> bool:
-        instance = self.instance
-        return now - self.last_beat >= instance.terms.timeout / 2 or (
-            instance.phase is Phase.PRESERVED
-        )
+    def __post_init__(self) -> None:
+        self.become(self.instance)
 
-    @property
-    def counts(self) -> bool:
-        """Whether its beats, or their absence, say anything about the network."""
-        instance = self.instance
-        return (
-            instance.phase in ALIVE
+    def become(self, instance: Instance) -> None:
+        phase, terms = instance.phase, instance.terms
+        self.instance, self.timeout = instance, terms.timeout
+        self.steady = phase is Phase.HEALTHY and terms == instance.spec.lease.terms
+        self._silent_after = -inf if phase is Phase.PRESERVED else terms.timeout / 2
+        self._can_count = (
+            phase in ALIVE
             and not instance.persistent
             and not instance.pod_missing
             # It is often a client's last word, and can arrive after its deregistration.
             and instance.state is not State.DOWN
-            # A client that restarts under a new name each time must not become a crowd.
-            and self.succeeded_at < self.last_beat
         )
+
+    def silent(self, now: float) -> bool:
+        return now - self.last_beat >= self._silent_after
+
+    @property
+    def counts(self) -> bool:
+        """Whether its beats, or their absence, say anything about the network."""
+        # A client that restarts under a new name each time must not become a crowd.
+        return self._can_count and self.succeeded_at < self.last_beat
 
 
 class Schedule:

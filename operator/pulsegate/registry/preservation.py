@@ -29,7 +29,7 @@ class Census:
         for lease in leases:
             if not lease.counts:
                 continue
-            timeout, unheard = lease.instance.terms.timeout, now - lease.last_beat
+            timeout, unheard = lease.timeout, now - lease.last_beat
             if not lease.silent(now):
                 self._renewing.append(timeout)
             elif timeout <= unheard + CROWD_WINDOW:

@@ -283,7 +283,7 @@ class Registry(Roll):
                 continue
             phase, cause = expiry.sentence(lease, excuse, now)
             if phase is instance.phase:
-                self._schedule.no_later_than(instance.key, expiry.next_look(lease, now))
+                self._schedule.no_later_than(instance.key, self._next_look(lease, now))
             elif phase is Phase.EVICTED:
                 self._evict(lease, cause)
             else:

@@ -119,14 +119,18 @@ class Roll:
         renewing = sum(not lease.silent(now) and lease.counts for lease in leases)
         return Headcount(len(leases), renewing, len(self._table.preserved[namespace]))
 
+    def _next_look(self, lease: Lease, now: float) -> float:
+        return expiry.next_look(
+            lease, now, len(self._table.preserved[lease.instance.key.namespace])
+        )
+
     def _record(self, lease: Lease, after: Instance, *, removed: bool = False) -> None:
         key = after.key
         before = lease.instance if key in self._table.leases else None
         if after == before and not removed:
             return
 
-        lease.instance = after
-        lease.steady = after.phase is Phase.HEALTHY and after.terms == after.spec.lease.terms
+        lease.become(after)
         was_preserving = self.preserving(key.namespace)
         self._table.move(lease, before, None if removed else after)
         preserving = self.preserving(key.namespace)
@@ -134,7 +138,7 @@ class Roll:
             self._schedule.cancel(key)
             self.renewed.pop(key, None)
         else:
-            self._schedule.no_later_than(key, expiry.next_look(lease, self.clock.now()))
+            self._schedule.no_later_than(key, self._next_look(lease, self.clock.now()))
 
         self.sequence += 1
         began, ended = preserving > was_preserving, preserving < was_preserving
