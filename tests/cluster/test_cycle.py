@@ -55,7 +55,7 @@ async def test_an_applied_instance_and_its_pod(ns, fleet, kubectl_watch):
     await becomes(gate(ns, "pod"), ("False", "Evicted"))
 
     header, *_, row = (" ".join(line.split()) for line in kubectl_watch.log.splitlines())
-    assert header == "EVENT NAME SERVICE ADDRESS PHASE READY LAST HEARTBEAT AGE POD REASON"
+    assert header == "EVENT NAME SERVICE ADDRESS PHASE READY LAST HEARTBEAT AGE POD REASON PEER"
     assert row.startswith("MODIFIED a orders 203.0.113.9 Evicted False")
     assert row.endswith("pod Evicted")
     described = await ns.kubectl("describe", "si", "a")

@@ -43,13 +43,13 @@ spec:
       type: string
       jsonPath: .spec.podRef.name
       priority: 1
-    - name: Peer
-      type: string
-      jsonPath: .spec.peer
-      priority: 1
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 1
+    - name: Peer
+      type: string
+      jsonPath: .spec.peer
       priority: 1
     selectableFields:
     - jsonPath: .spec.service

@@ -40,8 +40,8 @@ def _service_instance() -> Json:
         _column("Last Heartbeat", ".status.lease.lastRenewalTime", "date"),
         _column("Age", ".metadata.creationTimestamp", "date"),
         _column("Pod", ".spec.podRef.name", priority=1),
-        _column("Peer", ".spec.peer", priority=1),
         _column("Reason", f"{_READY}.reason", priority=1),
+        _column("Peer", ".spec.peer", priority=1),
     ]
     selectable = [{"jsonPath": path} for path in (".spec.service", ".status.phase")]
     return _crd(INSTANCES, schema, columns, {"shortNames": ["si"]}, selectableFields=selectable)
