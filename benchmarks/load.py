@@ -14,6 +14,7 @@ from sandbox.cluster import Cluster
 from sandbox.process import Process, free_port, until
 
 ROUND_SECONDS = 2
+FEWEST_REQUESTS = 8
 
 # In a request, this becomes a number of as many digits that rises with each request.
 SERIAL = "SERIAL-NUMBER-16"
@@ -77,9 +78,12 @@ class Contender(NamedTuple):
 
     async def microseconds(self, seconds: int = ROUND_SECONDS) -> float:
         before, url = self.server.cpu_seconds, f"{self.scheme}://127.0.0.1:{self.port}"
-        done, refused = await wrk(url, self.requests, self.connections, seconds)
-        if refused:
-            raise RuntimeError(f"{refused} of {done} were refused, such as {self.requests[0]}")
+        done = 0
+        while done < FEWEST_REQUESTS:
+            more, refused = await wrk(url, self.requests, self.connections, seconds)
+            if refused:
+                raise RuntimeError(f"{refused} of {more} were refused, such as {self.requests[0]}")
+            done += more
         return (self.server.cpu_seconds - before) / done * 1e6
 
 

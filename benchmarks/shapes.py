@@ -150,7 +150,7 @@ OPERATIONS: dict[str, Callable[[Stage, int], list[str]]] = {
         s.http("GET", s.eureka(n, "/apps/delta")),
     ],
     # Last, as they add instances.
-    "A peer's batch of 250 records": lambda s, n: [s.batch()] * (n == 0),
+    "A peer's batch of 250 records": lambda s, n: [] if n else [s.batch()],
     "A change, then Nacos's list": lambda s, n: [
         s.nacos(
             "POST",
@@ -212,7 +212,7 @@ async def main(cluster: Cluster, words: list[str]) -> None:
         print("| µs |", " | ".join(stages), "|\n" + "|---" * (1 + len(stages)) + "|")
         for name in [name for name in OPERATIONS if name in words] or OPERATIONS:
             both = {shape: contender(each, name) for shape, each in stages.items()}
-            costs = await compare({shape: each[0] for shape, each in both.items()}, 3, 1)
+            costs = await compare({shape: each[0] for shape, each in both.items()}, 2, 1)
             cells = (f"{float(f'{costs[shape] * both[shape][1]:.2g}'):,.0f}" for shape in stages)
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
