@@ -145,7 +145,7 @@ OPERATIONS: dict[str, Callable[[Stage, int], list[str]]] = {
     "A change, then its service": lambda s, n: [s.change(n), s.http("GET", s.own(n, _SERVICE))],
     "A change, then its app": lambda s, n: [s.change(n), s.http("GET", s.eureka(n, "/apps/{app}"))],
     "A change, then all": lambda s, n: [s.change(n), s.http("GET", s.eureka(n, "/apps"))],
-    "A change, then a delta of all": lambda s, n: [
+    "A change, then the delta": lambda s, n: [
         s.change(n),
         s.http("GET", s.eureka(n, "/apps/delta")),
     ],
