@@ -21,7 +21,7 @@ from pulsegate.environment import (
 )
 from pulsegate.registry.fields import DNS_LABEL, Label
 from pulsegate.registry.limits import MOST_PER_NAMESPACE
-from pulsegate.registry.sharing import EVERY_NAMESPACE, Sharing
+from pulsegate.registry.sharing import EVERY_NAMESPACE, Sharing, alone
 
 Namespaces = Annotated[Several[Label], AfterValidator(lambda names: list(dict.fromkeys(names)))]
 
@@ -121,11 +121,7 @@ class Settings(Flags):
         own = self.own_namespace if self.eureka_peer else None
         if own and self.namespace and own not in self.namespace:
             raise ValueError(f"eureka-peer: its instances are stored in {own}, so serve that too")
-        if (
-            own
-            and self.namespace != [own]
-            and Sharing(self.share).scope(own) == Sharing().scope(own)
-        ):
+        if own and self.namespace != [own] and Sharing(self.share).scope(own) == alone(own):
             raise ValueError(
                 "eureka-peer: more than one namespace is served, so say which take part: "
                 f"--share {own},NAMESPACE or --share '*'"

@@ -44,14 +44,16 @@ class Group:
     """A service or a namespace."""
 
     member: Instance
-    total: int = 0
     ready: int = 0
     counts: dict[Health, int] = field(default_factory=dict)
 
     def add(self, health: Health, ready: bool) -> None:
-        self.total += 1
         self.ready += ready
         self.counts[health] = self.counts.get(health, 0) + 1
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
 
     @property
     def urgency(self) -> tuple[bool, int]:

@@ -38,7 +38,7 @@ class Sharing:
                 self._scopes[name] = Scope(frozenset(group).union(self.scope(name).names or ()))
 
     def scope(self, namespace: str) -> Scope:
-        return self._flat or self._scopes.get(namespace) or _alone(namespace)
+        return self._flat or self._scopes.get(namespace) or alone(namespace)
 
     def scope_of_all(self, namespaces: Iterable[str]) -> Scope:
         seen = (self.scope(namespace).names or () for namespace in namespaces)
@@ -49,5 +49,5 @@ class Sharing:
 
 
 @lru_cache(maxsize=4096)
-def _alone(namespace: str) -> Scope:
+def alone(namespace: str) -> Scope:
     return Scope(frozenset((namespace,)))

@@ -15,7 +15,7 @@ from pulsegate.registry.callers import Caller
 from pulsegate.registry.instance import Key, Phase
 from pulsegate.registry.lease import Lease
 from pulsegate.registry.preservation import kept_for
-from pulsegate.registry.sharing import Scope
+from pulsegate.registry.sharing import Scope, alone
 
 T = TypeVar("T", bound=tuple[Any, ...])
 Facts = dict[str, object]
@@ -55,15 +55,15 @@ class Pages:
         if query.namespace and not scope.holds(query.namespace):
             raise Forbidden(f"you may not see the namespace {query.namespace}")
         visible = scope.among(self._registry.namespaces)
-        shown = Scope(frozenset([query.namespace])) if query.namespace else scope
+        shown = alone(query.namespace) if query.namespace else scope
         if query.instance:
             template, facts = "instance", await self._instance(query)
         else:
             surveys = await self._surveyor.surveys(shown.among(visible))
-            template = "instances" if query.lists_instances else "overview"
-            facts = await (self._instances if query.lists_instances else self._overview)(
-                shown, surveys, query
-            )
+            if query.lists_instances:
+                template, facts = "instances", await self._instances(surveys, query)
+            else:
+                template, facts = "overview", self._overview(shown, surveys, query)
             preserving = [survey for survey in surveys if survey.preserved]
             facts |= {
                 "banners": list(map(self._banner, preserving[:MOST_BANNERS])),
@@ -83,7 +83,7 @@ class Pages:
         )
         return 404 if facts.get("lease", True) is None else 200, page
 
-    async def _overview(self, shown: Scope, surveys: list[Survey], query: Query) -> Facts:
+    def _overview(self, shown: Scope, surveys: list[Survey], query: Query) -> Facts:
         services = [
             (group.urgency, survey.namespace, service, group)
             for survey in surveys
@@ -96,7 +96,7 @@ class Pages:
             "transitions": self._journal.latest(8, lambda key: shown.holds(key.namespace)),
         }
 
-    async def _instances(self, _: Scope, surveys: list[Survey], query: Query) -> Facts:
+    async def _instances(self, surveys: list[Survey], query: Query) -> Facts:
         found = []
         for survey in surveys:
             leases = self._registry.leases(survey.namespace, query.service)

@@ -4,16 +4,15 @@ from importlib.resources import files
 from typing import Any
 
 from aiohttp import web
-from pydantic import ValidationError
 
-from pulsegate.errors import Invalid, Refusal, Unavailable
+from pulsegate.errors import Refusal, Unavailable
 from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.store import Store
 from pulsegate.links.questions import Questions
 from pulsegate.operations.dashboard import drawing
 from pulsegate.operations.dashboard.pages import Pages
 from pulsegate.operations.dashboard.query import Query
-from pulsegate.registry.problems import explain
+from pulsegate.registry.problems import understood
 from pulsegate.registry.sharing import Scope, Sharing
 from pulsegate.replicas.follower import Follower
 from pulsegate.replicas.timing import QUIET
@@ -48,11 +47,9 @@ class Dashboard:
     async def _page(self, request: web.BaseRequest) -> web.Response:
         try:
             homes = await self._door.admit_onlooker(request)
-            query = Query.model_validate(dict(request.query))
-        except ValidationError as error:
-            return _refused(Invalid(explain(error)))
+            query = understood(Query.model_validate, dict(request.query))
         except Refusal as refusal:
-            return _refused(refusal)
+            return _html(refusal.status, drawing.refusal(refusal))
         names = None if homes is None else self._sharing.scope_of_all(homes).names
         asked = (
             None if names is None else sorted(names),
@@ -75,10 +72,6 @@ class Dashboard:
                 self._drawing -= 1
         except Refusal as refusal:
             return refusal.status, drawing.refusal(refusal)
-
-
-def _refused(refusal: Refusal) -> web.Response:
-    return _html(refusal.status, drawing.refusal(refusal))
 
 
 def _html(status: int, page: str) -> web.Response:

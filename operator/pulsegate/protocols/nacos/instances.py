@@ -15,7 +15,7 @@ from pulsegate.protocols.nacos.naming import Naming
 from pulsegate.protocols.nacos.records import Json, flag
 from pulsegate.registry.instance import Instance
 from pulsegate.registry.problems import understood
-from pulsegate.registry.sharing import Scope
+from pulsegate.registry.sharing import alone
 from pulsegate.registry.spec import DEFAULT_INTERVAL, Override, State
 from pulsegate.web.reply import JSON, Reply, json_reply
 
@@ -189,7 +189,7 @@ class InstanceRoutes:
         """Whichever protocol it came through."""
         wanted = records.endpoint(sent)
         registry, viewer, key = self._naming.registry, call.caller.namespace, call.service.key
-        scope = Scope(frozenset([viewer])) if own else self._gateway.sharing.scope(viewer)
+        scope = alone(viewer) if own else self._gateway.sharing.scope(viewer)
         # The index lacks those that take their address from their pod, or are in another namespace.
         indexed = registry.at_endpoint(viewer, key, *wanted)
         among = filter(records.present, chain(indexed, registry.seen_from(scope, key)))
