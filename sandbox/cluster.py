@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import ssl
 import subprocess
 import tempfile
@@ -81,13 +82,25 @@ class Cluster:
             "audit-policy-file": folder / "audit.json",
             "audit-log-path": folder / "audit.log",
         }
-        cleanup.callback(self._run("etcd", etcd_flags).stop)
+        self._cleanup = cleanup
+        self._etcd = self._run("etcd", etcd_flags)
         self.apiserver = self._run("kube-apiserver", apiserver_flags)
-        cleanup.callback(self.apiserver.stop)
 
     def _run(self, name: str, flags: Json) -> Process:
         command = [str(BIN / name), *(f"--{flag}={value}" for flag, value in flags.items())]
-        return Process(command, self.folder / f"{name}.log", {"ETCD_UNSUPPORTED_ARCH": "arm64"})
+        process = Process(command, self.folder / f"{name}.log", {"ETCD_UNSUPPORTED_ARCH": "arm64"})
+        self._cleanup.callback(process.stop)
+        return process
+
+    def run_namespace_controller(self) -> Process:
+        """Without it, a deleted namespace keeps its objects and stays Terminating."""
+        flags = {
+            "kubeconfig": self.kubeconfig,
+            "controllers": "namespace",
+            "leader-elect": "false",
+            "secure-port": 0,
+        }
+        return self._run("kube-controller-manager", flags)
 
     async def ready(self) -> None:
         async def answers() -> bool:
@@ -104,6 +117,22 @@ class Cluster:
         self.apiserver.stop()
         self.apiserver.start()
         await self.ready()
+
+    def back_up_etcd(self) -> None:
+        self._etcd.freeze()
+        try:
+            shutil.copytree(self.folder / "etcd", self.folder / "backup")
+        finally:
+            self._etcd.thaw()
+
+    async def restore_etcd(self) -> None:
+        """Go back to the backup with no revision bump, so that resource versions go back too."""
+        self.apiserver.stop()
+        self._etcd.stop()
+        shutil.rmtree(self.folder / "etcd")
+        (self.folder / "backup").rename(self.folder / "etcd")
+        self._etcd.start()
+        await self.restart_apiserver()
 
     def write_kubeconfig(self, name: str, token: str, url: str | None = None) -> Path:
         cluster = {"server": url or self.url, "certificate-authority": str(self.certificate)}

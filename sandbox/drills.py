@@ -14,6 +14,7 @@ from sandbox.process import until
 from sandbox.replicas import Member, ReplicaSet, running_replicas
 from sandbox.server import install_chart
 from sandbox.traffic import INTERVAL, LASTING, Tally, Traffic
+from sandbox.wire import http_response
 
 # Longer than a lease of the fleet, so that beats that were lost would show.
 LEASE_AND_MORE = 3 * INTERVAL + 2
@@ -147,11 +148,9 @@ async def api_server_frozen(ground: Ground) -> None:
 @drill
 async def api_server_answering_429_and_then_500(ground: Ground) -> None:
     with ground.uninterrupted():
-        for status in (429, 500, None):
-            for member in ground.replicas.members:
-                member.to_api.status = status
-                member.to_api.reset()
-            await asyncio.sleep(ground.outage / 3 if status else 0)
+        for status in (429, 500):
+            with ground.replicas.answered_with(http_response(status)):
+                await asyncio.sleep(ground.outage / 3)
 
 
 @drill

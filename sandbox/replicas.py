@@ -70,6 +70,20 @@ class ReplicaSet:
             for member in some:
                 member.to_api.drops = lambda first: False
 
+    @contextlib.contextmanager
+    def answered_with(self, response: bytes, *marks: bytes) -> Iterator[None]:
+        """Each request to the API server that contains all of `marks` gets `response` instead."""
+        for member in self.members:
+            member.to_api.answers = lambda request: (
+                response if all(mark in request for mark in marks) else None
+            )
+            member.to_api.reset(*marks)
+        try:
+            yield
+        finally:
+            for member in self.members:
+                member.to_api.answers = lambda request: None
+
 
 @contextlib.asynccontextmanager
 async def running_replicas(ns: Namespace, count: int, **options: Any) -> AsyncIterator[ReplicaSet]:

@@ -1,4 +1,4 @@
-"""Installs etcd, kube-apiserver, kubectl and Helm from conda-forge into `.tools/`."""
+"""Installs etcd, the control plane, kubectl and Helm from conda-forge into `.tools/`."""
 
 import asyncio
 import platform
@@ -17,7 +17,7 @@ PACKAGES = [
     "kubernetes-client==1.34.3",
     "kubernetes-helm==4.2.0",
 ]
-PROGRAMS = ["etcd", "kube-apiserver", "kubectl", "helm"]
+PROGRAMS = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"]
 PREFIX = ROOT / ".tools" / "conda"
 BIN = ROOT / ".tools" / "bin"
 EMULATOR = ["qemu-x86_64-static", "-L", "/usr/x86_64-linux-gnu"]

@@ -8,6 +8,11 @@ from collections.abc import Callable
 from sandbox.process import free_port
 
 
+def http_response(status: int, body: bytes = b"") -> bytes:
+    headers = f"Retry-After: 1\r\nContent-Length: {len(body)}\r\nConnection: close"
+    return f"HTTP/1.1 {status} Injected\r\n{headers}\r\n\r\n".encode() + body
+
+
 class Wire:
     def __init__(
         self, upstream: int, tls: ssl.SSLContext | None = None, source: str = "127.0.0.1"
@@ -16,19 +21,22 @@ class Wire:
         self.url = f"http://127.0.0.1:{self._port}"
         # Given a connection's first bytes, says whether its traffic vanishes, as in a partition.
         self.drops: Callable[[bytes], bool] = lambda first: False
-        # Every request gets this status instead of its answer.
-        self.status: int | None = None
+        # Given a request's bytes, may give a response to send in place of the server's.
+        self.answers: Callable[[bytes], bytes | None] = lambda request: None
         self._upstream = upstream
         self._tls = tls
         self._source = source
-        self._connections: set[asyncio.Task[None]] = set()
+        # Each with its first bytes.
+        self._connections: dict[object, tuple[asyncio.Task[None], bytes]] = {}
 
     async def open(self) -> None:
         self._server = await asyncio.start_server(self._accept, "127.0.0.1", self._port)
 
-    def reset(self) -> None:
-        for connection in self._connections:
-            connection.cancel()
+    def reset(self, *marks: bytes) -> None:
+        """Break each connection whose first bytes contain all of `marks`."""
+        for connection, first in self._connections.values():
+            if all(mark in first for mark in marks):
+                connection.cancel()
 
     def close(self) -> None:
         self._server.close()
@@ -36,8 +44,8 @@ class Wire:
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         task = asyncio.create_task(self._connect(reader, writer))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
+        self._connections[writer] = (task, b"")
+        task.add_done_callback(lambda _: self._connections.pop(writer))
 
     async def _connect(
         self, from_client: asyncio.StreamReader, client: asyncio.StreamWriter
@@ -49,17 +57,15 @@ class Wire:
                 while chunk := chunk or await source.read(65536):
                     while self.drops(first):
                         await asyncio.sleep(0.05)
-                    if self.status and to is not client:
-                        head = (
-                            f"HTTP/1.1 {self.status} No\r\nRetry-After: 1\r\nContent-Length: 0\r\n"
-                        )
-                        return client.write(f"{head}Connection: close\r\n\r\n".encode())
+                    if to is not client and (answer := self.answers(chunk)):
+                        return client.write(answer)
                     to.write(chunk)
                     chunk = b""
             return None
 
         with contextlib.suppress(OSError), contextlib.closing(client):
             first = await from_client.read(65536)
+            self._connections[client] = (self._connections[client][0], first)
             from_server, server = await asyncio.open_connection(
                 "127.0.0.1", self._upstream, ssl=self._tls, local_addr=(self._source, 0)
             )

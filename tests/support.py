@@ -73,6 +73,22 @@ def writes(ns, *resources):
     return [w for w in ns.cluster.writes(ns.name) if w["objectRef"]["resource"] in resources]
 
 
+def listings(fleets):
+    """Reads what each of several replicas hands to callers."""
+
+    async def read():
+        return [await fleet.discover() for fleet in fleets]
+
+    return read
+
+
+def statuses(fleets, method="GET", path="/services/orders", **options):
+    async def read():
+        return [(await fleet.call(method, path, **options)).status for fleet in fleets]
+
+    return read
+
+
 def metric(server, name):
     async def read():
         return (await server.metrics()).get(name)

@@ -8,9 +8,10 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from pulsegate.errors import Fatal
-from pulsegate.gateway.access.door import SHUTTING_DOWN, Door
+from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.gateway import Gateway
 from pulsegate.gateway.store import Store
+from pulsegate.health import SHUTTING_DOWN
 from pulsegate.links.questions import Questions
 from pulsegate.links.sockets import Links
 from pulsegate.operations.dashboard.pages import Pages
@@ -39,19 +40,20 @@ log = logging.getLogger("pulsegate")
 class Front:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._settings = settings
-        self._door = door = Door(store, settings.namespace, settings.anonymous_namespace)
+        self._health = health = store.health
+        door = Door(store, settings.namespace, settings.anonymous_namespace)
         gateway = Gateway(store, door, Sharing(settings.share))
         naming = Naming(gateway)
         self._native = NativeApi(gateway, settings.max_watches)
         self._servers: list[web.Server] = []
         self.links = Links(store.replica, lambda: store.peer_secret)
-        self.journal = Journal(store.replica)
+        journal = Journal(store.replica)
         meters, questions, surveyor = Meters(Meter), Questions(store), Surveyor(gateway.registry)
-        self.metrics = Metrics(store, door, gateway.beats, meters, surveyor)
+        self.metrics = Metrics(store, gateway.beats, meters, surveyor)
         turnstile = Turnstile()
-        self.rpc = Rpc(naming, door, meters["nacos-grpc", "call"], turnstile)
-        pages = Pages(store, surveyor, self.journal, questions)
-        machinery = (Operations(door, self.metrics), self.links, questions)
+        self.rpc = Rpc(naming, door, health, meters["nacos-grpc", "call"], turnstile)
+        pages = Pages(store, surveyor, journal, questions)
+        machinery = (Operations(health, self.metrics), self.links, questions)
         gateway.registry.peered = gateway.sharing.scope(settings.own_namespace)
         inbox = Inbox(gateway, door, store.replica, settings.own_namespace)
         self.eureka_peers = [
@@ -66,7 +68,7 @@ class Front:
             "": [route for part in machinery for route in part.routes()],
         }
         self.routes = [route for some in routes.values() for route in some]
-        self.nacos_routes = NacosApi(naming, door).routes()
+        self.nacos_routes = NacosApi(naming, door, health).routes()
         self._routers = [
             Router(some, meters, turnstile) for some in (routes, {"nacos": self.nacos_routes})
         ]
@@ -106,11 +108,11 @@ class Front:
                 connection.force_close()
 
     async def drain(self, seconds: float) -> None:
-        self._door.leaving = True
+        self._health.draining = True
         for router in self._routers:
             router.draining = True
         await asyncio.sleep(seconds)
-        self._door.shut = True
+        self._health.stopped = True
         self._native.end_watches()
         self.rpc.end_all(SHUTTING_DOWN)
 

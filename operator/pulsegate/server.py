@@ -1,6 +1,7 @@
 """Puts the parts together, runs them, and stops them in order."""
 
 import asyncio
+import contextlib
 import gc
 import resource
 import secrets
@@ -8,9 +9,13 @@ import signal
 import socket
 import time
 
+from pulsegate.errors import Fatal
 from pulsegate.front import Front
 from pulsegate.gateway.store import Store
+from pulsegate.health import Health, ReplicaState
+from pulsegate.kube.api import Api
 from pulsegate.kube.cluster import Cluster
+from pulsegate.operations.health_log import HealthLog
 from pulsegate.probes import Probes
 from pulsegate.registry.clock import SWEEP_PERIOD, Clock
 from pulsegate.registry.publishing import Publisher
@@ -37,24 +42,37 @@ async def serve(settings: Settings) -> None:
     registry = Registry(Clock(time.monotonic, time.time), settings.max_instances)
     replica = Replica(registry, _identity(settings), time.monotonic)
     publisher = Publisher(registry.pods, settings.allow_cidr)
-    store = (
-        Store(replica)
-        if settings.standalone
-        else await Cluster.connect(replica, publisher, settings)
-    )
+    if settings.standalone:
+        store = Store(replica, Health(cut_off=lambda: None))
+    else:
+        api, health = (
+            await Api.connect(in_cluster=settings.in_cluster),
+            Health(lambda: replica.problem),
+        )
+        store = Cluster(api, replica, health, publisher, settings)
     front = Front(store, settings)
-    probes = Probes(registry, publisher, lambda: store.may_judge)
+    probes = Probes(registry, publisher, lambda: store.may_expire)
 
     try:
         async with front.listening(certificate), asyncio.TaskGroup() as tasks:
             working = tasks.create_task(_work(store, front, probes, certificate))
-            await stop.wait()
+            fatal_error = await _wait_for_stop(stop, store)
             store.resign()
             await front.drain(settings.drain_seconds)
             await store.drain()
             working.cancel()
     finally:
         await store.close()
+    if fatal_error:
+        raise Fatal(fatal_error)
+
+
+async def _wait_for_stop(signalled: asyncio.Event, store: Store) -> str | None:
+    while not (fatal_error := store.fatal_error):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(signalled.wait(), 1)
+            return None
+    return fatal_error
 
 
 def _identity(settings: Settings) -> Peer:
@@ -64,6 +82,7 @@ def _identity(settings: Settings) -> Peer:
 
 async def _work(store: Store, front: Front, probes: Probes, tls: Certificate | None) -> None:
     async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_sweep(store, front), name="sweep")
         if tls:
             tasks.create_task(tls.keep_current())
         await store.start(tasks)
@@ -71,15 +90,20 @@ async def _work(store: Store, front: Front, probes: Probes, tls: Certificate | N
         tasks.create_task(probes.run())
         for peer in front.eureka_peers:
             tasks.create_task(peer.run())
-        was_open = False
-        while True:
-            if store.may_judge:
-                store.replica.registry.sweep()
-                front.metrics.sweeps.inc()
-            if was_open and store.closed:
-                front.hang_up()
-            was_open = not store.closed
-            front.journal.note_standing(store.closed)
-            due = time.monotonic() + SWEEP_PERIOD
-            await asyncio.sleep(SWEEP_PERIOD)
+
+
+async def _sweep(store: Store, front: Front) -> None:
+    health, health_log = store.health, HealthLog(store.health, store.replica)
+    was_answering = False
+    while True:
+        if store.may_expire:
+            store.replica.registry.sweep()
+            front.metrics.sweeps.inc()
+        if was_answering and health.status.state is ReplicaState.CUT_OFF:
+            front.hang_up()
+        was_answering = health.allows.answers
+        health_log.update()
+        due = time.monotonic() + SWEEP_PERIOD
+        await asyncio.sleep(SWEEP_PERIOD)
+        if health.loaded:
             front.metrics.note_lag(time.monotonic() - due)

@@ -7,6 +7,7 @@ import pytest
 
 from pulsegate.front import Front
 from pulsegate.gateway.store import Store
+from pulsegate.health import Health
 from pulsegate.registry.clock import Clock
 from pulsegate.registry.registry import Registry
 from pulsegate.replicas.messages import Peer
@@ -29,7 +30,8 @@ OPERATIONS = ["", "/status?value=DOWN", "/metadata?k=v"]
 
 def front():
     registry = Registry(Clock(time.monotonic, time.time))
-    return Front(Store(Replica(registry, Peer("", ""), time.monotonic)), Settings())
+    replica = Replica(registry, Peer("", ""), time.monotonic)
+    return Front(Store(replica, Health(lambda: None)), Settings())
 
 
 def requests(namespace, source):

@@ -8,7 +8,7 @@ import shutil
 import pytest
 import yaml
 
-from pulsegate.kube.preflight import rights
+from pulsegate.kube.rights import to_serve, to_start
 from pulsegate.settings import Settings
 from sandbox.cluster import running_cluster
 from sandbox.fleet import Fleet
@@ -40,7 +40,13 @@ async def render(cluster, *flags):
 )
 async def test_it_grants_exactly_what_the_operator_needs(cluster, monkeypatch, flags, settings):
     monkeypatch.setattr(Settings, "own_namespace", "home")
-    needed = {str(right) for right in rights(Settings(nacos_port=8848, **settings))}
+    settings = Settings(nacos_port=8848, **settings)
+    needed = set(map(str, to_start(settings)))
+    for namespace in settings.namespace:
+        needed |= {*map(str, to_serve(namespace)), f"patch serviceregistries in {namespace}"}
+        needed.add("get namespaces cluster-wide")
+    for namespace in settings.credential_namespace:
+        needed |= {f"{verb} secrets in {namespace}" for verb in ("list", "watch")}
     granted = {
         f"{verb} {resource} " + (f"in {where}" if where else "cluster-wide")
         for role in await render(cluster, "--set=rbac.aggregate=false", *flags)

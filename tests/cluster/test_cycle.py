@@ -225,4 +225,4 @@ async def test_one_installation_serves_every_namespace_that_exists(cluster, supe
     async with Fleet(operator.url, "no-such-namespace") as fleet:
         answer = await fleet.register("a")
         assert answer.status == 404
-        assert '"no-such-namespace" not found' in answer.body["error"]
+        assert "no-such-namespace cannot be served: it does not exist" in answer.body["error"]

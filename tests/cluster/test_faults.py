@@ -129,34 +129,17 @@ async def test_without_the_api_server_all_goes_on_but_judging_and_storing(ns, op
 async def test_deletions_that_no_watch_reported_are_found(ns, operator, fleet):
     await ns.add_pod("pod")
     await fleet.register("in-pod", podRef={"name": "pod"}, lease=LASTING)
-    for name in ("deleted", "stays"):
-        await fleet.register(name, lease=LASTING)
+    await fleet.register("deleted", lifecycle="Persistent")
+    await fleet.register("stays", lease=LASTING)
     await becomes(ns.phases, dict.fromkeys(["in-pod", "deleted", "stays"], "Healthy"))
 
     operator.freeze()
     await ns.cluster.restart_apiserver()
     await ns.delete_pod("pod")
-    await ns.kubectl("delete", "si", "deleted")
+    # The Ephemeral one is only missing from a list, so it is written again.
+    await ns.kubectl("delete", "si", "deleted", "stays")
     await ns.cluster.restart_apiserver()
     operator.thaw()
     await operator.ready()
     await becomes(fleet.discover, {"stays"}, timeout=120)
     await becomes(ns.phases, {"stays": "Healthy"})
-
-
-async def test_a_missing_right_fails_readiness_until_it_is_given(ns, operator, fleet):
-    async def complains():
-        return f"lacks the right to get serviceinstances in {ns.name}" in await operator.readiness()
-
-    binding = f"rolebinding/pulsegate:{ns.name}:registry"
-    granted = await ns.kubectl("get", binding, "-o", "json")
-    await ns.kubectl("delete", binding)
-    await fleet.join("a", 0.5, lease=BRISK)
-    await until(complains)
-
-    operator.stop()
-    operator.start()
-    await until(complains)
-    assert "helm upgrade" in operator.log
-    await ns.kubectl("create", "-f", "-", stdin=granted)
-    await operator.ready()

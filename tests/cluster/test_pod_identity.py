@@ -11,6 +11,7 @@ from sandbox.namespace import Namespace
 from sandbox.process import until
 from sandbox.replicas import running_replicas
 from sandbox.server import install_chart
+from sandbox.wire import http_response
 from tests.support import LASTING, OPEN, becomes, events, field, gate, stays
 
 A, B = "127.0.8.1", "127.0.8.2"
@@ -102,8 +103,8 @@ async def test_a_pod_that_the_watch_has_not_shown_is_asked_for_and_else_it_is_50
             return (await heartbeat(process.url, A))[0]
 
         await becomes(status, 200)
-        to_api.status = 500
-        assert (await heartbeat(process.url, B))[0] == 503
+        with replicas.answered_with(http_response(500)):
+            assert (await heartbeat(process.url, B))[0] == 503
 
 
 async def test_a_pod_claims_only_its_own_addresses(ns, operator, eureka_from):

@@ -5,8 +5,10 @@ import itertools
 
 import pytest
 
-from pulsegate.kube.api import PODS, ApiError
+from pulsegate.health import Health, NamespaceState, Source, Status
+from pulsegate.kube.api import PODS
 from pulsegate.kube.cache import Cache
+from pulsegate.kube.errors import ApiError
 from pulsegate.kube.writer import Priority, Writer
 from pulsegate.registry.instance import Key
 from sandbox.process import until
@@ -15,8 +17,15 @@ A, B, C = (Key("shop", name) for name in "abc")
 
 
 @pytest.fixture
-async def writer():
-    writer = Writer(1000, lambda: writer.following, lambda: writer.leading)
+def health():
+    health = Health(lambda: None)
+    health.loaded = True
+    return health
+
+
+@pytest.fixture
+async def writer(health):
+    writer = Writer(1000, health, lambda: writer.following, lambda: writer.leading)
     writer.following, writer.leading = False, True
     running = asyncio.create_task(writer.run())
     yield writer
@@ -70,6 +79,85 @@ async def test_a_write_that_keeps_failing_slows_down_however_often_it_is_marked(
         await asyncio.sleep(0.01)
     pauses = [later - earlier for earlier, later in itertools.pairwise(attempts)]
     assert all(pause >= least for pause, least in zip(pauses, [0.24, 0.49, 0.99], strict=True))
+
+
+def once_each(written, attempt=None):
+    """A planner that asks for one write of each key, until `attempt(key)` has not raised."""
+
+    def plan(key):
+        async def write():
+            if attempt:
+                await attempt(key)
+            written.append(key)
+
+        return None if key in written else write
+
+    return plan
+
+
+def keys(namespace, count):
+    return [Key(namespace, str(number)) for number in range(count)]
+
+
+async def test_namespaces_take_turns_whatever_their_priorities(writer):
+    plan = once_each(written := [])
+    for key in keys("busy", 100):
+        writer.mark(plan, key, Priority.POD)
+    writer.mark(plan, A, Priority.REFRESH)
+    await until(lambda: writer.idle)
+    assert (len(written), written.index(A)) == (101, 1)
+
+
+async def test_namespaces_whose_writes_hang_leave_a_slot_for_each_other(writer):
+    hanging = []
+
+    async def attempt(key):
+        if key != A:
+            hanging.append(key)
+            await asyncio.Event().wait()
+
+    plan = once_each(written := [], attempt)
+    for key in (key for number in range(20) for key in keys(f"hangs-{number}", 50)):
+        writer.mark(plan, key, Priority.POD)
+    await until(lambda: len(hanging) >= 20)
+    writer.mark(plan, A, Priority.REFRESH)
+    await until(lambda: written)
+    assert len(hanging) == 20
+
+
+async def test_a_refusing_namespace_backs_off_as_a_whole_and_says_so(writer, health):
+    refused, quota = [], [0]
+
+    async def attempt(key):
+        if key != A and not quota[0]:
+            refused.append(key)
+            raise ApiError(403, "exceeded quota")
+
+    plan = once_each(written := [], attempt)
+    for key in keys("shop", 500):
+        writer.mark(plan, key, Priority.CREATE)
+    await until(lambda: health.of_namespace("shop"))
+    assert health.of_namespace("shop") == ("RefusingWrites", "a write failed: exceeded quota")
+    writer.mark(plan, A, Priority.TRANSITION)
+    await until(lambda: written)
+    assert len(refused) < 20
+    quota[0] = 500
+    await until(lambda: writer.idle)
+    assert (len(written), health.of_namespace("shop")) == (501, None)
+
+
+async def test_it_keeps_the_jobs_of_a_forbidden_namespace_and_drops_those_of_a_gone_one(
+    writer, health
+):
+    plan, (elsewhere,), (gone,) = once_each(written := []), keys("pay", 1), keys("old", 1)
+    health.report_watch("shop", Source.PODS, "no", loaded=True, forbidden=True)
+    health.report_namespace("old", Source.NAMESPACE, Status(NamespaceState.GONE, "gone"))
+    for key in (A, gone, elsewhere):
+        writer.mark(plan, key, Priority.POD)
+    assert await until(lambda: written) == [elsewhere]
+    health.report_watch("shop", Source.PODS, None, loaded=True, forbidden=False)
+    await until(lambda: writer.idle)
+    assert written == [elsewhere, A]
 
 
 def test_news_in_any_order_ends_in_the_newest_state():

@@ -35,6 +35,25 @@ PulsegateNobodyJudges:
     sweeps_total{pod="a"}: 0+600x10 stale
     sweeps_total{pod="b"}: 0x11 600+600x18 11400x9
 
+PulsegateDegraded:
+  fires:
+    replica_state{pod="a", state="Degraded"}: 0x30 1x9
+    replica_state{pod="b", state="Healthy"}: 1x40
+  labels: {pod: a}
+  summary: a serves from memory, as it lacks the API server, a CRD, a right or the Lease.
+  calm: # The API server restarts.
+    replica_state{pod="a", state="Degraded"}: 0x19 1 1 0x18
+    replica_state{pod="a", state="Healthy"}: 1x19 0 0 1x18
+
+PulsegateNamespaceDegraded:
+  fires:
+    namespace_degraded{pod="a", instance_namespace="shop", state="Forbidden"}: _x30 1x9
+    namespace_degraded{pod="b", instance_namespace="shop", state="Forbidden"}: _x30 1x9
+  labels: {instance_namespace: shop, state: Forbidden}
+  summary: The namespace shop is Forbidden.
+  calm: # A namespace is deleted, and nobody asks for it again.
+    namespace_degraded{pod="a", instance_namespace="preview", state="Gone"}: _x20 1 1 1 stale
+
 PulsegateTwoLeaders:
   fires:
     leader{pod="a"}: 1x40

@@ -153,6 +153,9 @@ async def test_a_calm_installation_fills_the_dashboard_and_raises_no_alert(
 
     for name in NAMES:
         await fleet.join(name, 0.5, lease={"timeoutSeconds": 60})
+    # Only a namespace in trouble has a series of its own.
+    await ns.kubectl("delete", f"role/pulsegate:{ns.name}:secrets")
+    await becomes(unanswered(query, [alerts["PulsegateNamespaceDegraded"]["expr"]]), [])
     dashboard = json.loads((CHART / "monitoring" / "dashboard.json").read_text())
     queries = [
         target["expr"]

@@ -16,7 +16,8 @@ import sys
 from collections import Counter
 from functools import cache
 
-from pulsegate.kube.api import INSTANCES, ApiError
+from pulsegate.kube.api import INSTANCES
+from pulsegate.kube.errors import ApiError
 from pulsegate.replicas.ledger import MICROSECONDS
 from pulsegate.replicas.messages import Command, Verb
 from tests.core.world import key, spec

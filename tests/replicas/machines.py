@@ -3,8 +3,9 @@
 import contextlib
 from types import SimpleNamespace
 
-from pulsegate.kube.api import ApiError
-from pulsegate.kube.instances import Instances
+from pulsegate.kube.api import DRY_RUN
+from pulsegate.kube.controllers.instances import Instances
+from pulsegate.kube.errors import ApiError
 from pulsegate.kube.objects import STAMP, read_object
 from pulsegate.kube.status import InstanceStatus
 from pulsegate.registry.clock import Clock
@@ -86,7 +87,7 @@ class Machine:
         self.peer = Peer(f"{seat}/{rng.getrandbits(32)}", seat)
         self.replica = Replica(self.registry, self.peer, monotonic)
         self.replica.wake = self._wake
-        self.election = Election(self.replica)
+        self.election = Election(self.replica, lambda: True)
         self.instances = Instances(self, self.replica.ledger, self, NO_EVENTS)
         self.instances.cache._read = lambda body: body["read"]
         self.registry.set_pod(POD, Pod("uid", "203.0.113.1", containers_ready=True))
@@ -109,14 +110,16 @@ class Machine:
     def mark(self, planner, key, _priority):
         self._jobs[key] = planner
 
-    async def call(self, method, path, body=None):
+    async def call(self, method, path, body=None, query=None, timeout=None):
+        if query == DRY_RUN:
+            raise ApiError(422, "it has no name")
         if method != "GET" and self.world.delays_write(
             lambda: self.world.api.apply(method, path, body)
         ):
             raise ApiError(0, "no answer")
         return self.world.api.apply(method, path, body)
 
-    async def find(self, path):
+    async def find(self, path, _timeout):
         with contextlib.suppress(ApiError):
             return await self.call("GET", path)
 
@@ -124,6 +127,7 @@ class Machine:
 
     def use_api(self):
         api, rng = self.world.api, self.world.rng
+        finish(self.instances.check_deletions())
         if self._watched < len(api.history) and rng.random() < 0.7:
             for body, deleted in api.history[self._watched :]:
                 self.instances.cache.observe(body, deleted=deleted)

@@ -23,6 +23,20 @@
   annotations:
     summary: No replica of pulsegate leads and sweeps, so dead instances stay listed.
 
+- alert: PulsegateDegraded
+  expr: max by (pod) (pulsegate_replica_state{$release, state="Degraded"}) == 1
+  for: 2m
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $labels.pod }} serves from memory, as it lacks the API server, a CRD, a right or the Lease."
+
+- alert: PulsegateNamespaceDegraded
+  expr: max by (instance_namespace, state) (pulsegate_namespace_degraded{$release}) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations:
+    summary: "The namespace {{ $labels.instance_namespace }} is {{ $labels.state }}."
+
 # If Prometheus restarts, a pod that has gone would otherwise count for five more minutes.
 - alert: PulsegateTwoLeaders
   expr: sum(last_over_time(pulsegate_leader{$release}[90s])) > 1
@@ -72,7 +86,7 @@
   annotations:
     summary: "{{ $value | humanizePercentage }} of pulsegate's writes to Kubernetes fail."
 
-# A quiet watch still gets a bookmark about every minute.
+# Each watch is opened anew every few seconds.
 - alert: PulsegateWatchStale
   expr: max by (pod, kind) (pulsegate_watch_age_seconds{$release}) > 180
   for: 5m

@@ -59,7 +59,18 @@
   verbs: [list, watch]
 {{- end }}
 
+{{- /* A Role goes with its namespace, so it cannot show that the namespace is gone. */}}
+{{- define "pulsegate.rules.namespaces" -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: {{ concat .Values.namespaces .Values.credentialNamespaces | uniq | toJson }}
+  verbs: [get]
+{{- end }}
+
 {{- if .Values.rbac.create }}
+{{- if .Values.namespaces }}
+{{- include "pulsegate.grant" (dict "root" $ "purpose" "namespaces") }}
+{{- end }}
 {{- range .Values.namespaces | uniq | default (list "") }}
 {{- include "pulsegate.grant" (dict "root" $ "purpose" "registry" "namespace" .) }}
 {{- end }}

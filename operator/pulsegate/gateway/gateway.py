@@ -13,6 +13,7 @@ from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.pods import Resident
 from pulsegate.registry.sharing import Sharing
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, Override, State
+from pulsegate.registry.succession import with_revision
 from pulsegate.replicas.messages import Command, Verb
 
 MOMENT = 0.25
@@ -54,7 +55,8 @@ class Gateway:
 
     def _bind_late(self, caller: Caller, instance: Instance) -> Instance | None:
         """A process can be quicker to register than its kubelet is to report its pod's address."""
-        if instance.spec.lifecycle is Lifecycle.EPHEMERAL and not instance.spec.pod_ref:
+        unbound = instance.spec.lifecycle is Lifecycle.EPHEMERAL and not instance.spec.pod_ref
+        if unbound and not caller.unconfirmed:
             try:
                 spec = caller.bind(instance.spec, self.registry.pods)
             except Refusal:
@@ -66,24 +68,32 @@ class Gateway:
 
     async def pod_of(self, caller: Caller) -> Resident | None:
         if caller.source and not caller.token_pod and not self.registry.pods.at(caller.source):
-            await self._store.look_for_pod(caller.source)
+            await self._store.look_for_pod(caller.source, caller.namespace)
         return caller.pod(self.registry.pods)
 
     # Changes. Each returns once this replica shows it, and so does every other that is in touch.
 
-    async def register(self, caller: Caller, key: Key, spec: InstanceSpec) -> Instance:
+    async def register(
+        self, caller: Caller, key: Key, spec: InstanceSpec, *, now: int | None = None
+    ) -> Instance:
+        """With `now`, in milliseconds, a record that has no revision is given one."""
         pods = self.registry.pods
+        caller.check_confirmed()
         if key.namespace not in self.registry.namespaces:
-            await self._store.open_namespace(key.namespace)
+            await self._store.check_namespace(key.namespace)
+        if refusal := self._store.health.refusal_in(key.namespace):
+            raise refusal
         if spec.address and not pods.at(spec.address) and pods.last_at(spec.address):
             # Either the pod that had it has left a process behind, or a new pod has it.
             with contextlib.suppress(Unavailable):
-                await self._store.look_for_pod(spec.address)
+                await self._store.look_for_pod(spec.address, key.namespace)
         spec, known = caller.bind(spec, pods), self.registry.get(key)
         if known and not caller.may_register_over(known):
             if known.phase in ALIVE and not known.declared:
                 raise Conflict(self.hints.clash(known, caller.source).message)
             caller.check_may_change(known)
+        if now is not None and spec.revision is None:
+            spec = with_revision(spec, known, now)
 
         command = Command(Verb.REGISTER, key, spec)
         await (self._durably if spec.lifecycle is Lifecycle.PERSISTENT else self._submit)(command)
@@ -140,13 +150,13 @@ class Gateway:
         """No beat would repair its loss, so it gets a moment to be stored before it is answered."""
         await self._submit(command)
         with contextlib.suppress(Unavailable):
-            self._store.check_writable()
+            self._store.check_writable(command.key.namespace)
             await self._store.flush(command.key, MOMENT)
 
     async def _durably(self, command: Command) -> None:
         """For a change that no heartbeat would repair: it is stored, or undone and refused."""
         key = command.key
-        self._store.check_writable()
+        self._store.check_writable(key.namespace)
         try:
             await self._submit(command, provisional=False)
             await self._store.flush(key, FLUSH_TIMEOUT)

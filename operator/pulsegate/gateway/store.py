@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pulsegate.gateway.access.credentials import Credentials
+from pulsegate.health import Health
 from pulsegate.registry.instance import Instance, Key
 from pulsegate.registry.limits import with_service
 from pulsegate.registry.nacos_spec import NacosService
@@ -17,7 +18,6 @@ from pulsegate.replicas.replica import Replica
 class Vitals(NamedTuple):
     """How the two ways between us and Kubernetes are doing. Ages are in seconds."""
 
-    storing: bool
     write_queue: Mapping[str, int]
     write_age: float
     writes: Mapping[str, int]
@@ -40,24 +40,15 @@ class Store:
     credentials: Credentials | None = None
     peer_secret: bytes | None = None
 
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, health: Health) -> None:
         self.replica = replica
+        self.health = health
         self.eureka_peers: list[PeerStanding] = []
 
     @property
-    def closed(self) -> str | None:
-        """Why requests cannot be answered at all, if they cannot."""
-        return None
-
-    @property
-    def problem(self) -> str | None:
-        """Why this replica is not ready, if it is not."""
-        return self.closed
-
-    @property
-    def may_judge(self) -> bool:
+    def may_expire(self) -> bool:
         """Whether silence can be held against anyone just now."""
-        return True
+        return self.health.allows.expires
 
     @property
     def timely(self) -> bool:
@@ -68,6 +59,11 @@ class Store:
     def vitals(self) -> Vitals | None:
         return None
 
+    @property
+    def fatal_error(self) -> str | None:
+        """Why this process should now make way for a new one, if it should."""
+        return None
+
     def seconds(self) -> int:
         """On the clock that replicas share, which no jump of a wall clock moves."""
         return self.replica.ledger.now() // MICROSECONDS
@@ -75,14 +71,18 @@ class Store:
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Leave in `tasks` whatever fills the registry and keeps the two in step."""
         self.replica.lead(1)
+        self.health.loaded = True
 
-    async def look_for_pod(self, ip: str) -> None:
-        """Tell the registry of a pod that our watch has yet to show, or raise Unavailable."""
+    async def look_for_pod(self, ip: str, namespace: str | None) -> None:
+        """Return once the registry rightly knows which pod has this address, or raise Unavailable.
 
-    async def open_namespace(self, namespace: str) -> None:
-        """Prepare for a namespace's first instance, or refuse if it can hold none."""
+        With a namespace, a pod of any other may stay unknown.
+        """
 
-    def check_writable(self) -> None:
+    async def check_namespace(self, namespace: str) -> None:
+        """Tell `health` whether it is gone."""
+
+    def check_writable(self, namespace: str) -> None:
         """Raise Unavailable if it is already known that `flush` would."""
 
     def has_override(self, instance: Instance) -> bool:

@@ -6,7 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import TTLCache
 
-from pulsegate.kube.api import EVERYWHERE, Api, ApiError, Json, Kind
+from pulsegate.kube.api import EVERYWHERE, REQUEST_TIMEOUT, Api, Json, Kind
+from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
 
 T = TypeVar("T")
@@ -24,19 +25,21 @@ class Stored(NamedTuple, Generic[T]):
 class Cache(Generic[T]):
     """Watches, lists and the answers to our writes all report here, and overtake one another.
 
-    So news is ordered by resourceVersion, and none from before a deletion undoes it.
+    So news is ordered by resourceVersion, and none from before a deletion undoes it. Only a list
+    can put a version back, as it must after etcd has been restored.
     """
 
     def __init__(
         self, api: Api, kind: Kind, read: Callable[[Json], T], selector: str | None = None
     ) -> None:
         self.kind = kind
-        self.selector = selector
+        self.selection = {"labelSelector": selector} if selector else {}
         self._api = api
         self._read = read
         self._entries: dict[Key, Stored[T]] = {}
         self._deleted: TTLCache[str, int] = TTLCache(100_000, DELETIONS_REMEMBERED_FOR)
         self._listener: Callable[[Key, T | None, T | None], None] = lambda key, old, new: None
+        self._on_missing: Callable[[Key, T], None] | None = None
 
     def get(self, key: Key) -> Stored[T] | None:
         return self._entries.get(key)
@@ -47,9 +50,16 @@ class Cache(Generic[T]):
     def swap(self, key: Key, equal: T) -> None:
         self._entries[key] = self._entries[key]._replace(value=equal)
 
-    def subscribe(self, listener: Callable[[Key, T | None, T | None], None]) -> None:
-        """Call `listener(key, old, new)` for each change."""
-        self._listener = listener
+    def subscribe(
+        self,
+        listener: Callable[[Key, T | None, T | None], None],
+        on_missing: Callable[[Key, T], None] | None = None,
+    ) -> None:
+        """Call `listener(key, old, new)` for each change.
+
+        An object that a list lacks goes to `on_missing(key, old)` instead, if that is given.
+        """
+        self._listener, self._on_missing = listener, on_missing
 
     def observe(self, body: Json, *, deleted: bool = False) -> None:
         metadata = body["metadata"]
@@ -66,31 +76,37 @@ class Cache(Generic[T]):
             self._drop(key, version)
             known = None
         if not deleted and (known is None or version > known.version):
-            stored = self._entries[key] = Stored(uid, version, self._read(body))
-            self._listener(key, known.value if known else None, stored.value)
+            self._store(key, body)
 
-    async def relist(self, namespace: str) -> None:
-        """Catch up, deletions included: a watch that starts again does not report those."""
-        listed, version = set(), 0
-        query = {"labelSelector": self.selector} if self.selector else {}
-        async for page in self._api.pages(self.kind.collection(namespace), query):
+    async def relist(self, namespace: str) -> int:
+        """Replace what we hold of a namespace, and return the version to watch from."""
+        # The list is newer than all of these. Only what arrives meanwhile can be newer still.
+        before, version = self._identities(namespace), 0
+        async for page in self._api.pages(self.kind.collection(namespace), self.selection):
             version = int(page["metadata"]["resourceVersion"])
             for body in page["items"]:
-                listed.add(key_of(body))
-                self.observe(body)
-        for key, stored in list(self._entries.items()):
-            in_scope = namespace in (EVERYWHERE, key.namespace)
-            if in_scope and key not in listed and stored.version <= version:
-                self._drop(key, version)
+                key = key_of(body)
+                if before.pop(key, None) == self._identity(key):
+                    self._replace(key, body, version)
+                else:
+                    self.observe(body)
+        for key, identity in before.items():
+            if identity == self._identity(key):
+                self._lose(key, version)
+        return version
+
+    def clear(self, namespace: str) -> None:
+        for key, (_, version) in self._identities(namespace).items():
+            self._lose(key, version)
 
     async def search(self, namespace: str, field_selector: str, timeout: float) -> None:
         path, query = self.kind.collection(namespace), {"fieldSelector": field_selector}
         for body in (await self._api.call("GET", path, query=query, timeout=timeout))["items"]:
             self.observe(body)
 
-    async def refetch(self, key: Key) -> None:
+    async def refetch(self, key: Key, timeout: float = REQUEST_TIMEOUT) -> None:
         known = self._entries.get(key)
-        if body := await self._api.find(self.kind.path(key)):
+        if body := await self._api.find(self.kind.path(key), timeout):
             self.observe(body)
         elif known:
             self._gone(key, known.uid)
@@ -136,6 +152,35 @@ class Cache(Generic[T]):
                 await self.refetch(key)
             if self._entries.get(key) is known:
                 raise
+
+    def _identity(self, key: Key) -> tuple[str, int] | None:
+        stored = self._entries.get(key)
+        return stored[:2] if stored else None
+
+    def _identities(self, namespace: str) -> dict[Key, tuple[str, int]]:
+        entries = self._entries.items()
+        return {key: each[:2] for key, each in entries if namespace in (EVERYWHERE, key.namespace)}
+
+    def _replace(self, key: Key, body: Json, list_version: int) -> None:
+        uid, version = body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
+        self._deleted.pop(uid, None)
+        if (known := self._entries.get(key)) and known.uid != uid:
+            self._lose(key, list_version)
+        if self._identity(key) != (uid, version):
+            self._store(key, body)
+
+    def _store(self, key: Key, body: Json) -> None:
+        metadata, known = body["metadata"], self._entries.get(key)
+        stored = Stored(metadata["uid"], int(metadata["resourceVersion"]), self._read(body))
+        self._entries[key] = stored
+        self._listener(key, known.value if known else None, stored.value)
+
+    def _lose(self, key: Key, version: int) -> None:
+        if self._on_missing is None:
+            return self._drop(key, version)
+        stored = self._entries.pop(key)
+        self._deleted[stored.uid] = version
+        return self._on_missing(key, stored.value)
 
     def _gone(self, key: Key, uid: str) -> None:
         if (known := self._entries.get(key)) and known.uid == uid:

@@ -4,8 +4,8 @@ from typing import Any
 
 import yaml
 
-from pulsegate.kube import registries
 from pulsegate.kube.api import INSTANCES, REGISTRIES, Json, Kind
+from pulsegate.kube.controllers import registries
 from pulsegate.kube.status import InstanceStatus, RegistryStatus
 from pulsegate.registry.fields import Model, cel
 from pulsegate.registry.spec import InstanceSpec, Lifecycle, RegistrySpec

@@ -23,11 +23,11 @@ from pulsegate.kube.api import (
     SUBJECT_REVIEWS,
     TOKEN_REVIEWS,
     Api,
-    ApiError,
     Json,
     Kind,
 )
 from pulsegate.kube.cache import Cache, key_of
+from pulsegate.kube.errors import ApiError
 from pulsegate.registry.spec import PodRef
 
 log = logging.getLogger(__name__)

@@ -7,18 +7,17 @@ long after its Lease has passed to another.
 import asyncio
 import base64
 import contextlib
-import logging
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from pulsegate.kube.api import LEASES, SECRETS, Api, ApiError, Json
+from pulsegate.health import Health, Source
+from pulsegate.kube.api import LEASES, SECRETS, Api, Json
+from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
 from pulsegate.replicas.election import Election, Tenancy
 from pulsegate.replicas.messages import Peer, Term
-from pulsegate.replicas.timing import DURATION, HOLD, QUIET
-
-log = logging.getLogger(__name__)
+from pulsegate.replicas.timing import DURATION, HOLD, QUIET, TENURE
 
 NAME = "pulsegate"
 SECRET_NAME = "pulsegate-peers"
@@ -29,18 +28,31 @@ COMPLAINT = "pulsegate.dev/unreachable-from"
 
 
 class Lease:
-    def __init__(self, api: Api, namespace: str, election: Election, me: Peer) -> None:
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        election: Election,
+        me: Peer,
+        health: Health,
+        on_restore: Callable[[str], None],
+    ) -> None:
+        """The Lease is read more often than anything else, so it shows when etcd has gone back."""
         self._api = api
         self._key = Key(namespace, NAME)
         self._election = election
         self._me = me
+        self._health = health
+        self._on_restore = on_restore
         self._turn = asyncio.Lock()
-        self._failing = False
+        self._version = 0
+        self._error: ApiError | None = None
 
     async def run(self, on_elected: Callable[[], None]) -> None:
         while True:
             if self._election.due and await self.visit():
                 on_elected()
+            self._health.report(Source.LEASE, None if self._election.storing else self._problem)
             await asyncio.sleep(HOLD if self._election.settled else 0.02)
 
     async def visit(self) -> bool:
@@ -51,16 +63,16 @@ class Lease:
             except ApiError as error:
                 if error.status == 409:
                     self._election.lost_race()
-                elif not self._failing:
-                    log.warning(
-                        "cannot use the Lease %s, so evictions may pause: %s", self._key, error
-                    )
-                    self._failing = True
+                else:
+                    self._error = error
                 return False
-        if self._failing:
-            log.info("the Lease can be used again")
-        self._failing = False
+        self._error = None
         return elected
+
+    @property
+    def _problem(self) -> str:
+        cause = f": {self._error}" if self._error else ""
+        return f"no replica has renewed the Lease {self._key} for {TENURE:g} s{cause}"
 
     async def give_up(self) -> None:
         """Spare the next leader the wait. Our turn may come after a handover that is under way."""
@@ -72,6 +84,10 @@ class Lease:
     async def _visit(self) -> bool:
         self._election.ask()
         body = await self._api.find(LEASES.path(self._key))
+        version = int(body["metadata"]["resourceVersion"]) if body else self._version
+        if version < self._version:
+            self._on_restore("resource versions have gone back, as after a restore of etcd")
+        self._version = version
         wanted = self._election.decide(_read(body) if body else None)
         if wanted is None:
             return False

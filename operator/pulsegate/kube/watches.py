@@ -1,173 +1,93 @@
-"""Keeps caches current: kopf watches, and we list."""
+"""The watches of some kinds in some namespaces, and the kopf that reads them."""
 
 import asyncio
 import logging
-import threading
 import time
-from collections.abc import Sequence
-from typing import Any, cast
-from urllib.parse import urlsplit
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
-import aiohttp
 import kopf
 
-from pulsegate.kube.api import EVERYWHERE, Api, ApiError
+from pulsegate.health import Health
+from pulsegate.kube.api import EVERYWHERE, Api
 from pulsegate.kube.cache import Cache
+from pulsegate.kube.errors import ApiError
+from pulsegate.kube.kopf_thread import KopfThread
+from pulsegate.kube.watch import Watch
 
 log = logging.getLogger(__name__)
 
-# Its one warning is that it has no signals outside the main thread, which is as we want it.
-logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
-
-# It would log each retry of an outage, which the Lease's renewal reports once.
-logging.getLogger("kopf._cogs.clients.watching").setLevel(logging.CRITICAL)
-
-# Short, because a deleted pod stays listed for as long as we do not watch.
-LONGEST_BACKOFF = 4
+# If kopf stops this often in a row, each time within STEADY_AFTER, only a new process can help.
+MAX_SHORT_RUNS = 5
+STEADY_AFTER = 60.0
+RESTART_PAUSE = 0.5
 
 
 class Watches:
-    """kopf lists before each fresh watch, but says neither when the list is complete nor what
-    has vanished since the last, and spends a task on every object in it. So its list is narrowed
-    to nothing, which still yields a version to watch from, and serves as the cue for ours.
-    Ours is the later of the two, so nothing falls between the list and the watch.
-    """
-
-    def __init__(self, api: Api, caches: Sequence[Cache[Any]], namespaces: Sequence[str]) -> None:
-        self._api = api
-        self._caches = caches
-        self._namespaces = namespaces
-        self._loop = asyncio.get_running_loop()
-        self._scopes = [(cache, scope) for cache in caches for scope in namespaces or [EVERYWHERE]]
-        self._cues = {
-            cache.kind.collection(scope): asyncio.Event() for cache, scope in self._scopes
-        }
-        # By path, each watch's latest stream, how much it had brought, and when that last grew.
-        self._streams: dict[str, aiohttp.StreamReader] = {}
-        self._heard = dict.fromkeys(self._cues, (0, time.monotonic()))
-
-    def ages(self) -> dict[str, float]:
-        """By kind, how long the API server has been silent on the stalest of its watches."""
-        now, ages = time.monotonic(), dict[str, float]()
-        for cache, scope in self._scopes:
-            age = now - self._heard[cache.kind.collection(scope)][1]
-            ages[cache.kind.name] = max(age, ages.get(cache.kind.name, 0))
-        return ages
-
-    async def start(self, tasks: asyncio.TaskGroup) -> None:
-        """Return once every cache is complete."""
-        # kopf ends on lasting API errors, and cancels every task of its loop as it goes.
-        threading.Thread(target=self._keep_kopf_running, name="kopf", daemon=True).start()
-        tasks.create_task(self._listen())
-        await asyncio.gather(*(self._list_on_cue(*scope) for scope in self._scopes))
-        for scope in self._scopes:
-            tasks.create_task(self._keep_listing(*scope))
-
-    async def _listen(self) -> None:
-        """kopf passes on no bookmarks, and they are all that a quiet watch brings."""
-        while True:
-            await asyncio.sleep(1)
-            for path, stream in self._streams.items():
-                if stream.total_bytes != self._heard[path][0]:
-                    self._heard[path] = (stream.total_bytes, time.monotonic())
-
-    def _on_stream(self, path: str, stream: aiohttp.StreamReader) -> None:
-        self._streams[path], self._heard[path] = stream, (0, time.monotonic())
-
-    async def _keep_listing(self, cache: Cache[Any], namespace: str) -> None:
-        while True:
-            await self._list_on_cue(cache, namespace)
-
-    async def _list_on_cue(self, cache: Cache[Any], namespace: str) -> None:
-        cue = self._cues[cache.kind.collection(namespace)]
-        await cue.wait()
-        backoff = 1
-        while True:
-            cue.clear()
-            try:
-                return await cache.relist(namespace)
-            except ApiError as error:
-                log.warning("cannot list %s: %s", cache.kind.plural, error)
-                await asyncio.sleep(max(backoff, error.retry_after))
-                backoff = min(2 * backoff, LONGEST_BACKOFF)
-
-    # The rest runs in kopf's thread.
-
-    def _keep_kopf_running(self) -> None:
-        backoff = 1
-        while not self._loop.is_closed():
-            started = time.monotonic()
-            try:
-                asyncio.run(self._run_kopf())
-            except Exception as error:
-                log.warning("the watches stopped, and will start again: %r", error)
-            steady = time.monotonic() - started > 60
-            backoff = 1 if steady else min(2 * backoff, LONGEST_BACKOFF)
-            time.sleep(backoff)
-
-    async def _run_kopf(self) -> None:
-        handlers = kopf.OperatorRegistry()
-        settings = kopf.OperatorSettings()
-        settings.scanning.disabled = True
-        settings.posting.enabled = False
-        settings.process.ultimate_exiting_timeout = None
-        settings.queueing.idle_timeout = 0.1
-        settings.networking.error_backoffs = [0.5] * 20
-        settings.watching.connect_timeout = 10
-        settings.watching.reconnect_backoff = 0.5
-        for cache in self._caches:
-            self._forward_events(cache, handlers, settings)
-        kopf.on.login(registry=handlers)(self._login)
-        await kopf.operator(
-            registry=handlers,
-            settings=settings,
-            standalone=True,
-            # Left to find one, kopf asks for our user's name, which a container may not have.
-            identity=cast(Any, "pulsegate"),
-            clusterwide=not self._namespaces,
-            namespaces=self._namespaces,
-        )
-
-    def _forward_events(
-        self, cache: Cache[Any], handlers: kopf.OperatorRegistry, settings: kopf.OperatorSettings
+    def __init__(
+        self,
+        api: Api,
+        health: Health,
+        handlers: kopf.OperatorRegistry,
+        caches: Sequence[Cache[Any]],
+        namespaces: Sequence[str],
     ) -> None:
-        group, version, plural, _ = cache.kind
-        if cache.selector:
-            settings.watching.label_selectors[group, version, plural] = cache.selector
+        """In each namespace the first cache is filled before the others, which may refer to it."""
+        # Set while kopf cannot be kept running.
+        self.fatal_error: str | None = None
+        self._api = api
+        self._handlers = handlers
+        self._kopf: KopfThread | None = None
+        self._by_namespace: dict[str, list[Watch]] = {}
+        for namespace in namespaces or [EVERYWHERE]:
+            first = Watch(caches[0], namespace, health, after=None)
+            others = (Watch(cache, namespace, health, after=first) for cache in caches[1:])
+            self._by_namespace[namespace] = [first, *others]
+        self.all = [watch for watches in self._by_namespace.values() for watch in watches]
 
-        @kopf.on.event(group, version, plural, id=plural, registry=handlers)
-        async def forward(event: kopf.RawEvent, **_: Any) -> None:
-            body, deleted = dict(event["object"]), event["type"] == "DELETED"
-            self._loop.call_soon_threadsafe(lambda: cache.observe(body, deleted=deleted))
-
-    async def _login(self, **_: Any) -> kopf.AiohttpSession:
-        client = self._api.client
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=client.rest_client.ssl_context),
-            proxy=client.configuration.proxy,
-            middlewares=[self._intercept],
+    @property
+    def loading(self) -> bool:
+        """A replica starts without a namespace that cannot be loaded, but not without them all."""
+        return not all(
+            all(watch.current for watch in watches)
+            or (namespace != EVERYWHERE and any(watch.hopeless for watch in watches))
+            for namespace, watches in self._by_namespace.items()
         )
-        return kopf.AiohttpSession(server=client.configuration.host, aiohttp_session=session)
 
-    async def _intercept(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        configuration = self._api.client.configuration
-        request.server_hostname = configuration.tls_server_name
-        # Asked for each request, as the token rotates.
-        if token := (await configuration.auth_settings()).get("BearerToken"):
-            request.headers["Authorization"] = token["value"]
+    def start_over(self, why: str) -> None:
+        for watch in self.all:
+            watch.fail(ApiError(0, why))
+        if self._kopf:
+            self._kopf.end_streams()
 
-        # The server's URL may have a path of its own, as behind Rancher.
-        path = request.url.path.removeprefix(urlsplit(configuration.host).path.rstrip("/"))
-        cue = None if "watch" in request.url.query else self._cues.get(path)
-        if cue:
-            request.url = request.url.update_query(fieldSelector="metadata.name=-")
-        response = await send(request)
-        if cue and response.ok:
-            self._loop.call_soon_threadsafe(cue.set)
-        elif path in self._cues and response.ok:
-            self._loop.call_soon_threadsafe(self._on_stream, path, response.content)
-        if response.status in (403, 404):
-            self._loop.call_soon_threadsafe(self._api.denied.set)
-        return response
+    def clear(self, namespace: str) -> None:
+        """A namespace is gone. A watch that still works reports the deletions itself."""
+        for watch in self._by_namespace.get(namespace, ()):
+            if watch.forbidden:
+                watch.cache.clear(namespace)
+
+    async def run(self, until_reachable: Callable[[], Awaitable[None]]) -> None:
+        short_runs = 0
+        while True:
+            await until_reachable()
+            started = time.monotonic()
+            self._kopf = KopfThread(self._api, self._handlers, self.all)
+            running = asyncio.create_task(self._kopf.run(), name="kopf")
+            if not (await asyncio.wait([running], timeout=STEADY_AFTER))[0]:
+                short_runs, self.fatal_error = 0, None
+            why = f"kopf has stopped: {await running}"
+            log.warning("the watches will start again, as %s", why)
+            self.start_over(why)
+            short_runs += time.monotonic() - started < STEADY_AFTER
+            if short_runs >= MAX_SHORT_RUNS:
+                self.fatal_error = f"{why}, {short_runs} times in a row"
+            await asyncio.sleep(RESTART_PAUSE * min(short_runs, MAX_SHORT_RUNS))
+
+
+def watch_ages(groups: Sequence[Watches]) -> dict[str, float]:
+    """By kind, the longest time since a stream was opened. A tenant's missing right is left out."""
+    now, ages = time.monotonic(), dict[str, float]()
+    for watch in (watch for group in groups for watch in group.all):
+        age = 0 if watch.namespace and watch.forbidden else now - watch.heard_at
+        ages[watch.kind.name] = max(age, ages.get(watch.kind.name, 0))
+    return ages

@@ -1,24 +1,35 @@
-"""The one way to the API server's storage: by priority, within a budget, and only as leader."""
+"""The one way to the API server's storage: within a budget, only as leader, and fair to tenants.
+
+The writer is handed keys, never payloads, so a burst of changes to one object costs one write.
+Namespaces take turns, and within one the most urgent job goes first. When a write fails, its job
+backs off, and so does its whole namespace, which then has one write in flight at most.
+"""
 
 import asyncio
-import logging
+import contextlib
 import time
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable
 from enum import IntEnum
 
 from aiolimiter import AsyncLimiter
 
-from pulsegate.kube.api import ApiError
+from pulsegate.health import Health, NamespaceState, Source, Status
+from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
 
-log = logging.getLogger(__name__)
-
-MOST_IN_FLIGHT = 8
-FIRST_BACKOFF = 0.25
-LONGEST_BACKOFF = 30.0
-# A failing API server fails every write alike. One line in this many seconds says as much.
-COMPLAINT_PERIOD = 5
+# With this many writes in flight, only a namespace that has none may start another...
+SHARED_SLOTS = 8
+# ...up to this many.
+MAX_IN_FLIGHT = 64
+FIRST_JOB_BACKOFF = 0.25
+MAX_JOB_BACKOFF = 4.0
+FIRST_NAMESPACE_BACKOFF = 0.05
+MAX_NAMESPACE_BACKOFF = 1.0
+# A namespace is refusing writes from this many failures on, until none of its jobs is failing.
+FAILURES_TO_REPORT = 3
+# How often jobs that may not go yet are looked at again.
+POLL_PERIOD = 0.05
 
 
 class Priority(IntEnum):
@@ -37,120 +48,176 @@ Planner = Callable[[Key], Write | None]
 Job = tuple[Planner, Key]
 
 
-class Writer:
-    """It is handed keys, never payloads, so a burst of changes to one object costs one write."""
+class Backlog:
+    """One namespace's jobs."""
 
+    def __init__(self) -> None:
+        self.queues = defaultdict[Priority, OrderedDict[Job, None]](OrderedDict)
+        self.in_flight = 0
+        # The jobs whose last write failed, each with its next backoff.
+        self.failing: dict[Job, float] = {}
+        self.failures = 0
+        self.backoff = self.resume_at = 0.0
+        self._failed_priority = -1
+
+    def has_jobs(self) -> bool:
+        return any(self.queues.values())
+
+    def pop(self) -> Job:
+        """After a failure a less urgent job goes next: refused creates must not starve the rest."""
+        waiting = sorted(priority for priority, queue in self.queues.items() if queue)
+        priority = next((each for each in waiting if each > self._failed_priority), waiting[0])
+        self._failed_priority = -1
+        return self.queues[priority].popitem(last=False)[0]
+
+    def fail(self, job: Job, priority: Priority, retry_after: float) -> float:
+        """Returns how long the job must wait."""
+        self.failures += 1
+        self._failed_priority = priority
+        self.backoff = min(2 * self.backoff or FIRST_NAMESPACE_BACKOFF, MAX_NAMESPACE_BACKOFF)
+        self.resume_at = time.monotonic() + max(self.backoff, retry_after)
+        backoff = self.failing.get(job, FIRST_JOB_BACKOFF)
+        self.failing[job] = min(2 * backoff, MAX_JOB_BACKOFF)
+        return backoff
+
+
+class Writer:
     def __init__(
-        self, rate: float, following: Callable[[], bool], holding: Callable[[], bool]
+        self,
+        rate: float,
+        health: Health,
+        following: Callable[[], bool],
+        holding: Callable[[], bool],
     ) -> None:
         """A leader that is not `holding` its Lease keeps its jobs. A follower has none."""
+        self.outcomes = {"stored": 0, "failed": 0}
         burst = max(1.0, rate / 5)
         self._budget = AsyncLimiter(burst, burst / rate)
-        self._complaints = AsyncLimiter(1, COMPLAINT_PERIOD)
+        self._health = health
         self._following = following
         self._holding = holding
-        self._queues = {priority: OrderedDict[Job, None]() for priority in Priority}
-        # A job waits here, and in its queue unless a write of its own is in flight.
+        # The namespace whose turn is next comes first.
+        self._backlogs = OrderedDict[str, Backlog]()
+        # A job waits here, and in its queue unless it is busy: being written, or backing off.
         self._waiting: dict[Job, Priority] = {}
-        # Since when each has been owed a write, however many have failed. The oldest is first.
-        self._owed_since = OrderedDict[Job, float]()
-        self.outcomes = {"stored": 0, "failed": 0}
-        self._in_flight: dict[Job, Priority] = {}
-        self._backoffs: dict[Job, float] = {}
-        self._slots = asyncio.Semaphore(MOST_IN_FLIGHT)
-        self._marked = asyncio.Event()
-        self._paused_until = 0.0
+        self._busy: dict[Job, Priority] = {}
+        # Since when each has been due a write, however many have failed. The oldest is first.
+        self._due_since = OrderedDict[Job, float]()
+        self._in_flight = 0
+        self._woken = asyncio.Event()
 
     def mark(self, planner: Planner, key: Key, priority: Priority) -> None:
-        if self._following():
-            return
         job = (planner, key)
-        if (queued := self._waiting.get(job)) is not None:
-            if queued <= priority:
-                return
-            self._queues[queued].pop(job, None)
+        queued = self._waiting.get(job)
+        if self._following() or (queued is not None and queued <= priority):
+            return
+        if (backlog := self._backlogs.get(key.namespace)) is None:
+            backlog = self._backlogs[key.namespace] = Backlog()
+        if queued is not None:
+            backlog.queues[queued].pop(job, None)
         self._waiting[job] = priority
-        self._owed_since.setdefault(job, time.monotonic())
-        if job not in self._in_flight:
-            self._queues[priority][job] = None
-            self._marked.set()
+        self._due_since.setdefault(job, time.monotonic())
+        if job not in self._busy:
+            backlog.queues[priority][job] = None
+            self._woken.set()
 
-    def queued(self, priority: Priority) -> int:
-        return len(self._queues[priority])
+    def queued(self, namespace: str, priority: Priority) -> int:
+        backlog = self._backlogs.get(namespace)
+        return len(backlog.queues[priority]) if backlog else 0
 
     def backlog(self) -> tuple[dict[str, int], float]:
         """How many writes of each priority wait, and for how long the oldest has."""
-        now = time.monotonic()
-        flying = Counter(self._in_flight.values())
-        depths = {each.name.lower(): self.queued(each) + flying[each] for each in Priority}
-        return depths, now - next(iter(self._owed_since.values()), now)
+        now, counts = time.monotonic(), Counter(self._busy.values())
+        for backlog in self._backlogs.values():
+            counts.update({priority: len(queue) for priority, queue in backlog.queues.items()})
+        depths = {priority.name.lower(): counts[priority] for priority in Priority}
+        return depths, now - next(iter(self._due_since.values()), now)
 
     @property
     def idle(self) -> bool:
-        return not self._waiting and not self._in_flight
+        return not self._waiting and not self._busy
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                await self._slots.acquire()
                 await self._budget.acquire()
-                job, priority, write = await self._next()
-                self._in_flight[job] = priority
-                tasks.create_task(self._send(job, priority, write))
+                tasks.create_task(self._send(*await self._next_write()), name="write")
 
-    async def _next(self) -> tuple[Job, Priority, Write]:
-        loop = asyncio.get_running_loop()
+    async def _next_write(self) -> tuple[Backlog, Job, Write]:
         while True:
-            await self._marked.wait()
-            if self._following():
-                for queue in self._queues.values():
-                    while queue:
-                        job, _ = queue.popitem()
-                        del self._waiting[job]
-                        self._settle(job)
-            elif not self._holding() or loop.time() < self._paused_until:
-                await asyncio.sleep(0.1)
-                continue
-            if not any(self._queues.values()):
-                self._marked.clear()
-                continue
-            job, _ = next(filter(None, self._queues.values())).popitem(last=False)
+            namespace = await self._next_turn()
+            backlog = self._backlogs[namespace]
+            self._backlogs.move_to_end(namespace)
+            planner, key = job = backlog.pop()
             priority = self._waiting.pop(job)
-            planner, key = job
-            if write := planner(key):
-                return job, priority, write
-            self._settle(job)
+            if not self._discards(namespace) and (write := planner(key)):
+                self._busy[job] = priority
+                self._in_flight += 1
+                backlog.in_flight += 1
+                return backlog, job, write
+            self._settle(backlog, job)
+            if not (backlog.has_jobs() or backlog.in_flight or backlog.failing):
+                del self._backlogs[namespace]
             await asyncio.sleep(0)
 
-    async def _send(self, job: Job, priority: Priority, write: Write) -> None:
+    async def _next_turn(self) -> str:
+        while not (namespace := next(filter(self._may_go, self._backlogs), None)):
+            self._woken.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(POLL_PERIOD if self._waiting else None):
+                    await self._woken.wait()
+        return namespace
+
+    def _may_go(self, namespace: str) -> bool:
+        backlog = self._backlogs[namespace]
+        if not backlog.has_jobs():
+            return False
+        if self._discards(namespace):
+            return True
+        if backlog.in_flight and (backlog.backoff or self._in_flight >= SHARED_SLOTS):
+            return False
+        return (
+            self._in_flight < MAX_IN_FLIGHT
+            and time.monotonic() >= backlog.resume_at
+            and self._holding()
+            and not self._health.why_not_writable(namespace)
+        )
+
+    def _discards(self, namespace: str) -> bool:
+        return self._following() or self._health.is_gone(namespace)
+
+    async def _send(self, backlog: Backlog, job: Job, write: Write) -> None:
+        priority, pause = self._busy[job], 0.0
         try:
             await write()
         except ApiError as error:
-            self._slots.release()
             self.outcomes["failed"] += 1
-            # The job stays in flight meanwhile, so marking it again cannot cut the pause short.
-            await self._back_off(job, error)
+            pause = backlog.fail(job, priority, error.retry_after)
+            if backlog.failures >= FAILURES_TO_REPORT:
+                status = Status(NamespaceState.REFUSING_WRITES, f"a write failed: {error}")
+                self._health.report_namespace(job[1].namespace, Source.WRITES, status)
         else:
-            self._slots.release()
             self.outcomes["stored"] += 1
-            self._settle(job)
+            # An Event that fails is dropped, so its success says nothing about the namespace.
+            if priority is not Priority.EVENT:
+                backlog.backoff = 0
+            self._settle(backlog, job)
             priority = Priority.TRANSITION if priority is Priority.CREATE else priority
+        self._in_flight -= 1
+        backlog.in_flight -= 1
+        if pause:
+            # The job stays busy meanwhile, so marking it again cannot cut the pause short.
+            self._woken.set()
+            await asyncio.sleep(pause)
         # One write may call for another, as a create does for a status.
-        del self._in_flight[job]
-        if self._following():
-            self._settle(job)
-        self.mark(*job, min(priority, self._waiting.pop(job, priority)))
+        del self._busy[job]
+        priority = self._waiting[job] = min(priority, self._waiting.get(job, priority))
+        self._due_since.setdefault(job, time.monotonic())
+        backlog.queues[priority][job] = None
+        self._woken.set()
 
-    def _settle(self, job: Job) -> None:
-        self._backoffs.pop(job, None)
-        self._owed_since.pop(job, None)
-
-    async def _back_off(self, job: Job, error: ApiError) -> None:
-        if error.status == 429:
-            self._paused_until = asyncio.get_running_loop().time() + (error.retry_after or 1)
-        if self._complaints.has_capacity():
-            await self._complaints.acquire()
-            log.warning("a write for %s failed, and will be tried again: %s", job[1], error)
-        backoff = self._backoffs.get(job, FIRST_BACKOFF)
-        self._backoffs[job] = min(2 * backoff, LONGEST_BACKOFF)
-        await asyncio.sleep(backoff)
+    def _settle(self, backlog: Backlog, job: Job) -> None:
+        self._due_since.pop(job, None)
+        if backlog.failing.pop(job, None) and not backlog.failing:
+            backlog.failures = backlog.backoff = 0
+            self._health.report_namespace(job[1].namespace, Source.WRITES, None)

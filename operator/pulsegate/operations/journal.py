@@ -27,24 +27,11 @@ class Transition(NamedTuple):
 class Journal:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._standing = ""
         self._transitions = deque[Transition](maxlen=MOST_REMEMBERED)
         replica.registry.subscribe(self._follow)
 
     def latest(self, most: int, wanted: Callable[[Key], bool]) -> list[Transition]:
         return list(islice((t for t in reversed(self._transitions) if wanted(t.key)), most))
-
-    def note_standing(self, problem: str | None) -> None:
-        epoch, leader = self._replica.term
-        leading = self._replica.leader is not None
-        role = "leading" if leading else f"following {leader.name if leader else 'nobody'}"
-        standing = f"not ready: {problem}" if problem else f"ready, {role} in epoch {epoch}"
-        if standing != self._standing:
-            self._standing = standing
-            if problem:
-                log.warning("%s", standing)
-            else:
-                log.info("%s, with %d instances", standing, len(self._replica.registry.keys))
 
     def _follow(self, change: Change) -> None:
         registry, instance = self._replica.registry, change.after

@@ -11,8 +11,8 @@ import prometheus_client as prometheus
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.store import Store, Vitals
+from pulsegate.health import ReplicaState
 from pulsegate.operations.survey import Survey, Surveyor
 from pulsegate.registry import instance
 from pulsegate.registry.clock import LONGEST_STEP
@@ -36,12 +36,12 @@ _CAUSES = {
 
 class Metrics:
     def __init__(
-        self, store: Store, door: Door, beats: Mapping[str, int], meters: Meters, surveyor: Surveyor
+        self, store: Store, beats: Mapping[str, int], meters: Meters, surveyor: Surveyor
     ) -> None:
         self._store = store
         self._replica = store.replica
         self._registry = store.replica.registry
-        self._door = door
+        self._health = store.health
         self._beats = beats
         self._meters = meters
         self._surveyor = surveyor
@@ -74,6 +74,7 @@ class Metrics:
             self._of_instances(),
             self._of_namespaces(surveys),
             self._of_requests(),
+            self._of_health(),
             self._of_replicas(),
             _of_kubernetes(vitals) if vitals else (),
             self._kept.collect(),
@@ -141,10 +142,23 @@ class Metrics:
             requests.add_metric(labels, count)
         yield from (requests, times)
 
+    def _of_health(self) -> Iterator[Metric]:
+        health = self._health
+        yield _gauge("ready", "Whether this replica takes requests", health.allows.ready)
+        states = {state.value: state is health.status.state for state in ReplicaState}
+        yield _gauge("replica_state", "1 for the state that this replica is in", states, "state")
+        degraded = GaugeMetricFamily(
+            "pulsegate_namespace_degraded",
+            "1 for each namespace that this replica cannot serve in full",
+            labels=["instance_namespace", "state"],
+        )
+        for name, status in itertools.islice(health.degraded_namespaces().items(), MOST_NAMESPACES):
+            degraded.add_metric([name, status.state], 1)
+        yield degraded
+
     def _of_replicas(self) -> Iterator[Metric]:
         replica, leader = self._replica, self._replica.leader
         yield _gauge("build_info", "The release", {self._version: 1}, "version")
-        yield _gauge("ready", "Whether this replica takes requests", not self._door.problem)
         yield _gauge("leader", "Whether this replica leads", leader is not None)
         yield _gauge("leader_epoch", "Rises with each new leader", replica.term.epoch)
         yield _gauge("followers", "Those in step with it", len(leader.in_step()) if leader else 0)
@@ -162,7 +176,7 @@ def _of_kubernetes(vitals: Vitals) -> Iterator[Metric]:
     yield _gauge("write_queue_depth", "Writes that wait", vitals.write_queue, "priority")
     yield _gauge("write_queue_age_seconds", "How long the oldest has waited", vitals.write_age)
     yield _counter("writes", "Writes to the API server", vitals.writes, "outcome")
-    yield _gauge("watch_age_seconds", "Since a watch last heard", vitals.watch_ages, "kind")
+    yield _gauge("watch_age_seconds", "Since a watch was last opened", vitals.watch_ages, "kind")
 
 
 def _gauge(name: str, meaning: str, value: float | Mapping[str, float], label: str = "") -> Metric:

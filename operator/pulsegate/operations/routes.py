@@ -3,28 +3,28 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from pulsegate.gateway.access.door import Door
+from pulsegate.health import Health
 from pulsegate.operations.metrics import Metrics
 from pulsegate.web.router import Route
 
 
 class Operations:
-    def __init__(self, door: Door, metrics: Metrics) -> None:
-        self._door = door
+    def __init__(self, health: Health, metrics: Metrics) -> None:
+        self._health = health
         self._metrics = metrics
 
     def routes(self) -> list[Route]:
         return [
-            Route("GET", "/healthz", self._health, urgent=True),
+            Route("GET", "/healthz", self._liveness, urgent=True),
             Route("GET", "/readyz", self._readiness, urgent=True),
             Route("GET", "/metrics", self._scrape, urgent=True),
         ]
 
-    async def _health(self, _: web.BaseRequest) -> web.Response:
+    async def _liveness(self, _: web.BaseRequest) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _readiness(self, _: web.BaseRequest) -> web.Response:
-        problem = self._door.problem
+        problem = self._health.unready_reason
         return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
     async def _scrape(self, _: web.BaseRequest) -> web.Response:

@@ -4,7 +4,7 @@ import contextlib
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from pulsegate.errors import Conflict, Forbidden
+from pulsegate.errors import Conflict, Forbidden, Unavailable
 from pulsegate.registry.fields import canonical_ip
 from pulsegate.registry.instance import Instance, Key, Pod, names_only_its_pod
 from pulsegate.registry.pods import PodBook, Resident
@@ -21,6 +21,8 @@ class Caller(NamedTuple):
     confined_to: Resident | None = None
     # In words, for people.
     credential: str | None = None
+    # Its address comes from a broken watch, and may be another pod's by now. It may only beat.
+    unconfirmed: bool = False
 
     def __str__(self) -> str:
         if self.confined_to:
@@ -71,7 +73,14 @@ class Caller(NamedTuple):
         copy = instance.peer and not (instance.declared or instance.spec.pod_ref)
         return bool(copy) or self.owns(instance) or self.may_replace(instance)
 
+    def check_confirmed(self) -> None:
+        if self.unconfirmed:
+            raise Unavailable(
+                f"cannot tell just now which pod has {self.source}: try again, or send a credential"
+            )
+
     def check_may_change(self, instance: Instance | None) -> None:
+        self.check_confirmed()
         if instance and not (self.owns(instance) or self.may_replace(instance)):
             raise Forbidden(
                 f"{instance.key} is not this pod's. With no credential, a pod changes only its own"

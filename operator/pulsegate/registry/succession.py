@@ -13,6 +13,17 @@ def is_outdated(spec: InstanceSpec, instance: Instance) -> bool:
     return older and not _of_another_pod(spec, instance) and not _changes_sides(spec, instance)
 
 
+def with_revision(spec: InstanceSpec, known: Instance | None, now: int) -> InstanceSpec:
+    """Date a record that came without one. If it says nothing new, it keeps its old revision."""
+    if known is None:
+        return spec.model_copy(update={"revision": now})
+    repeated = spec.model_copy(update={"revision": known.revision})
+    if known.revision and repeated == known.spec.model_copy(update={"override": None}):
+        return repeated
+    # Our clock may be behind that of the replica that dated the last one.
+    return spec.model_copy(update={"revision": max(now, known.revision or 0)})
+
+
 def _changes_sides(spec: InstanceSpec, instance: Instance) -> bool:
     """From a copy to its own registration, or from our record of its death to a copy."""
     return instance.phase not in ALIVE if spec.peer else instance.peer is not None

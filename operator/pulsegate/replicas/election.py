@@ -1,5 +1,6 @@
 """Who leads: whoever holds the Lease. All times are our own, so no clock's skew can matter."""
 
+from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from pulsegate.replicas.timing import (
     RENEW_PERIOD,
     RESEND,
     TENURE,
+    UNFIT_FOR,
 )
 
 ISOLATED = "this replica gave up the Lease, as it heard from no replica and no client"
@@ -38,8 +40,11 @@ class Election:
     that the Lease is unchanged, and if that succeeds, tell `wrote`.
     """
 
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, fit_to_lead: Callable[[], bool]) -> None:
         self._replica = replica
+        self._fit_to_lead = fit_to_lead
+        # When we were last fit to lead, or no follower was.
+        self._best_at = replica.monotonic()
         self._monotonic = replica.monotonic
         self._seen = Tenancy()
         self._looked_at = self._asked_at = -inf
@@ -84,9 +89,12 @@ class Election:
         return replica.rumour or self._monotonic() - self._asked_at >= period
 
     def ask(self) -> None:
-        self._asked_at, self._replica.rumour = self._monotonic(), False
+        replica = self._replica
+        self._asked_at, replica.rumour, replica.fit = self._monotonic(), False, self._fit_to_lead()
+        if replica.fit or not (replica.leader and replica.leader.has_fit_successor):
+            self._best_at = self._asked_at
         if not self.holds():
-            self._replica.ask_around()
+            replica.ask_around()
 
     def lost_race(self) -> None:
         self._replica.rumour = True
@@ -105,8 +113,9 @@ class Election:
             # A peer has told us of a term since, so this may be the older news.
             replica.rumour = True
             return None
-        # If someone deletes the Lease, its holder makes it again.
-        tenancy = tenancy or self._seen
+        # If the Lease is deleted, or restored to an earlier epoch, its holder puts it back.
+        if tenancy is None or tenancy.term.epoch < self._seen.term.epoch:
+            tenancy = self._seen
         self._observe(tenancy)
         term = tenancy.term
         if replica.leader and term == replica.term:
@@ -161,8 +170,10 @@ class Election:
     @property
     def _handing_over(self) -> bool:
         replica = self._replica
-        if not replica.leader or replica.presence is Presence.STAYING or not self.holds():
+        if not replica.leader or not self.holds():
             return False
+        if replica.presence is Presence.STAYING:
+            return self._asked_at - self._best_at >= UNFIT_FOR
         # If all were told to stop at once, the followers have said so by then.
         waited = self._monotonic() - self._leaving_since >= RESEND
         return replica.presence is Presence.GONE or (waited and replica.leader.has_successor)
@@ -185,7 +196,7 @@ class Election:
         replica = self._replica
         if replica.presence is Presence.GONE:
             return inf
-        if replica.presence is Presence.LEAVING or replica.doubt == ISOLATED:
+        if replica.presence is Presence.LEAVING or replica.doubt == ISOLATED or not replica.fit:
             return 2 * HEAD_START
         return HEAD_START if replica.doubt and tenancy.followed else 0
 

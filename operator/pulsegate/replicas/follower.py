@@ -74,7 +74,7 @@ class Follower:
             self._backlog.confirm(update.settled)
             self.current = True
 
-    def poll(self, presence: Presence) -> Iterator[tuple[Peer, Message]]:
+    def poll(self, presence: Presence, *, fit: bool) -> Iterator[tuple[Peer, Message]]:
         now, leader = self._ledger.monotonic(), self._term.leader
         self._ledger.forget_old_removals()
         fresh = list(itertools.islice(self._backlog.after(self._taken), COMMANDS_PER_REPORT))
@@ -98,6 +98,7 @@ class Follower:
                 commands=[(item.number, item.command) for item in fresh],
                 beats=self._ages() if in_touch else None,
                 presence=presence,
+                fit=fit,
             )
             if not in_touch:
                 self._beats = dict.fromkeys(self._beats, self._sent + 1)

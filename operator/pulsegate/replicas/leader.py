@@ -40,6 +40,7 @@ class Progress:
     current_at: float = -inf
     quiet: bool = False
     presence: Presence = Presence.STAYING
+    fit: bool = False
     position: int = 0
     offered: float = inf
     # Its latest report, and since when that has waited for its answer.
@@ -78,6 +79,10 @@ class Leader:
         return any(follower.presence is Presence.STAYING for follower in self.in_step())
 
     @property
+    def has_fit_successor(self) -> bool:
+        return any(each.fit and each.presence is Presence.STAYING for each in self.in_step())
+
+    @property
     def has_all_beats(self) -> bool:
         now = self._ledger.monotonic()
         return all(f.quiet or now - f.heard <= BEATS_LAG for f in self.followers.values())
@@ -104,7 +109,7 @@ class Leader:
             return
         follower.number, follower.held_since = report.number, now
         follower.position, follower.presence = report.position, report.presence
-        follower.seen = now
+        follower.seen, follower.fit = now, report.fit
         if report.beats is not None:
             follower.heard = now - age
             follower.quiet = follower.quiet and age >= QUIET

@@ -28,8 +28,8 @@ class Ledger:
         self.removals = OrderedDict[Key, float]()
         # Removals before this are not known, so a command from before it brings nobody back.
         self.floor = 0
-        # As a follower: the instances in our copy whose objects we have seen deleted, each with the
-        # latest stamp that the deletion must have come after.
+        # The instances that we still have though their objects were deleted, each with the latest
+        # stamp that the deletion must have come after. A leader has them only for a moment.
         self.deletions: dict[Key, int] = {}
         # When a leader last told us all that it knew.
         self.copied_at = 0

@@ -93,6 +93,8 @@ class Report(Envelope):
     # By namespace and name, how long ago each last beat. None if they are being held back.
     beats: dict[str, dict[str, float]] | None
     presence: Presence
+    # Whether it could do a leader's work.
+    fit: bool = False
 
 
 @dataclass(slots=True)

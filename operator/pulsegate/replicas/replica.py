@@ -32,6 +32,8 @@ class Replica:
         self.term = Term(0, None)
         self.term_since = monotonic()
         self.presence = Presence.STAYING
+        # Whether it could do a leader's work.
+        self.fit = True
         # Why the copy cannot be trusted, if so, and since when.
         self.doubt: str | None = NO_COPY
         self.doubt_since = monotonic()
@@ -156,7 +158,7 @@ class Replica:
         else:
             self.registry.clock.tick()
             self._backlog.answer_overdue(self.role.quiet_since)
-            sending = list(self.role.poll(self.presence))
+            sending = list(self.role.poll(self.presence, fit=self.fit))
         while self._notices:
             sending.append((self._notices.pop(), Notice(self.me, self.term, self.ledger.now())))
         if not self._has_copy:

@@ -9,13 +9,14 @@ from multidict import istr
 from pulsegate.environment import AUDIENCE
 from pulsegate.errors import Forbidden, Invalid, NotFound, Unauthenticated, Unavailable
 from pulsegate.gateway.access import sessions
-from pulsegate.gateway.access.credentials import REPLICATION_LABEL, login_digest
+from pulsegate.gateway.access.credentials import REPLICATION_LABEL, Credentials, login_digest
+from pulsegate.gateway.access.tokens import Grant
 from pulsegate.gateway.store import Store
+from pulsegate.health import Source
 from pulsegate.registry.callers import Caller
 from pulsegate.registry.names import check_namespace
 from pulsegate.registry.pods import Resident
 
-SHUTTING_DOWN = "pulsegate is shutting down"
 WAY_OUT = (
     f"Send a service account's token for the audience {AUDIENCE} as Bearer, "
     "or the username and password of a credential Secret as Basic"
@@ -28,8 +29,7 @@ _FORWARDED_FOR, _FORWARDED, _REAL_IP = map(istr, FORWARDING_HEADERS)
 
 class Door:
     def __init__(self, store: Store, served: Collection[str], default: str) -> None:
-        # At shutdown, it is first unready and then refuses.
-        self.leaving = self.shut = False
+        self._health = store.health
         self._registry = store.replica.registry
         self._store = store
         self._served = frozenset(served)
@@ -39,21 +39,22 @@ class Door:
         if store.credentials:
             store.credentials.on_change = self._admitted.clear
 
-    @property
-    def problem(self) -> str | None:
-        """Why this replica is not ready, if it is not."""
-        return SHUTTING_DOWN if self.leaving else self._store.problem
-
     async def admit(
-        self, request: web.BaseRequest, namespace: str | None, authorization: str | None = None
+        self,
+        request: web.BaseRequest,
+        namespace: str | None,
+        authorization: str | None = None,
+        *,
+        beat: bool = False,
     ) -> Caller:
+        """A `beat` does not wait for its pod to be confirmed: its caller may be `unconfirmed`."""
         headers, peer = request.headers, request.remote
         forwarded = _FORWARDED_FOR in headers or _FORWARDED in headers or _REAL_IP in headers
         authorization = authorization or headers.get(hdrs.AUTHORIZATION)
         asked = (peer, forwarded, authorization, namespace)
-        caller = self._admitted.get(asked)
-        if caller is None or self.shut or self._store.closed:
-            caller = await self.admit_from(*asked)
+        caller, health = self._admitted.get(asked), self._health
+        if caller is None or health.refusal_reason or health.of_namespace(caller.namespace):
+            caller = await self.admit_from(*asked, beat=beat)
             # A pod's address can pass to another, and a session expires.
             if authorization and caller.credential and authorization[:7].lower() != "session":
                 if len(self._admitted) * (len(authorization) + 400) >= BYTES_REMEMBERED:
@@ -62,37 +63,47 @@ class Door:
         return caller
 
     async def admit_from(
-        self, peer: str | None, forwarded: bool, authorization: str | None, namespace: str | None
+        self,
+        peer: str | None,
+        forwarded: bool,
+        authorization: str | None,
+        namespace: str | None,
+        *,
+        beat: bool = False,
     ) -> Caller:
         """A request's namespace is its URL's, else its credential's, else its pod's."""
-        if closed := SHUTTING_DOWN if self.shut else self._store.closed:
-            raise Unavailable(closed)
+        self._check_open()
         credentials = self._store.credentials
         source = None if forwarded else peer
         if credentials is None:
+            unconfirmed = not (namespace or await self._confirm_address(source, None, beat=beat))
             resident = None if namespace else self._registry.pods.last_at(source)
-            caller = Caller(
-                namespace or (resident.key.namespace if resident else self._default), source
-            )
+            namespace = namespace or (resident.key.namespace if resident else self._default)
+            caller = Caller(namespace, source, unconfirmed=unconfirmed)
         elif authorization:
-            allowed, pod, _, _ = await credentials.grant(authorization, peer, credentials.clients)
+            allowed, pod, _, _ = await self._grant(credentials, authorization, peer, namespace)
             namespace = _choose(namespace, allowed, "credential is good for")
             caller = Caller(namespace, source, pod, None, allowed[namespace])
         else:
-            resident = self._registry.pods.at(source) or await self._unknown_pod(source)
+            unconfirmed = not await self._confirm_address(source, namespace, beat=beat)
+            resident = self._registry.pods.at(source) or await self._unknown_pod(source, namespace)
             namespace = _choose(namespace, (resident.key.namespace,), "pod is in")
-            caller = Caller(namespace, source, confined_to=resident)
+            caller = Caller(namespace, source, confined_to=resident, unconfirmed=unconfirmed)
 
         if caller.namespace not in (self._served or self._registry.namespaces):
             check_namespace(caller.namespace)
             if self._served:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
+        if self._health.is_gone(caller.namespace):
+            # It may be back.
+            await self._store.check_namespace(caller.namespace)
+        if refusal := self._health.refusal_in(caller.namespace):
+            raise refusal
         return caller
 
     async def admit_onlooker(self, request: web.BaseRequest) -> Collection[str] | None:
         """The namespaces that someone may look from. None is all of them."""
-        if closed := self._store.closed:
-            raise Unavailable(closed)
+        self._check_open()
         if (credentials := self._store.credentials) is None:
             return None
         if not (authorization := request.headers.get("Authorization")):
@@ -117,13 +128,10 @@ class Door:
 
     async def log_in(self, username: str, password: str, peer: str | None) -> str:
         """If nobody is asked for credentials, any will do."""
-        if closed := self._store.closed:
-            raise Unavailable(closed)
+        self._check_open()
         login = f"{username}:{password}".encode(errors="replace")
         if credentials := self._store.credentials:
-            await credentials.grant(
-                f"Basic {base64.b64encode(login).decode()}", peer, credentials.clients
-            )
+            await self._grant(credentials, f"Basic {base64.b64encode(login).decode()}", peer, None)
         digest = login_digest(*login.split(b":", 1))
         return sessions.token_for(self._store.peer_secret or b"", digest, self._store.seconds())
 
@@ -137,16 +145,43 @@ class Door:
         credentials = self._store.credentials
         if credentials and not credentials.stand(logins):
             return "its login is no longer good"
-        return self._store.closed
+        return self._health.refusal_reason
 
-    async def _unknown_pod(self, source: str | None) -> Resident:
+    def _check_open(self) -> None:
+        if reason := self._health.refusal_reason:
+            raise Unavailable(reason)
+
+    async def _grant(
+        self, credentials: Credentials, authorization: str, peer: str | None, namespace: str | None
+    ) -> Grant:
+        try:
+            return await credentials.grant(authorization, peer, credentials.clients)
+        except Unauthenticated:
+            is_token = authorization[:6].lower() == "bearer"
+            if is_token or not self._health.is_stale(Source.SECRETS, namespace):
+                raise
+        raise Unavailable("this login is unknown, but not all credential Secrets can be read now")
+
+    async def _confirm_address(
+        self, source: str | None, namespace: str | None, *, beat: bool
+    ) -> bool:
+        """While its watch is broken, a pod's address may pass to another. False if unsure."""
+        pod = self._registry.pods.at(source)
+        if not (source and pod and self._health.is_stale(Source.PODS, pod.key.namespace)):
+            return True
+        if beat and namespace in (None, pod.key.namespace) and self._registry.of_pod(pod.key):
+            return False
+        await self._store.look_for_pod(source, namespace)
+        return True
+
+    async def _unknown_pod(self, source: str | None, namespace: str | None) -> Resident:
         pods = self._registry.pods
         if source is None:
             why = "a proxy has forwarded it, which hides where it comes from"
         elif pods.is_a_nodes(source):
             why = f"{source} is a node's address, which host-network pods and SNAT share"
         else:
-            await self._store.look_for_pod(source)
+            await self._store.look_for_pod(source, namespace)
             if resident := pods.at(source):
                 return resident
             why = (

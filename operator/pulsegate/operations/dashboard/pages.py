@@ -69,6 +69,7 @@ class Pages:
                 "banners": list(map(self._banner, preserving[:MOST_BANNERS])),
                 "also_preserving": preserving[MOST_BANNERS:],
             }
+        health = self._store.health
         page = drawing.page(
             template,
             query=query,
@@ -78,6 +79,10 @@ class Pages:
             eureka_peers=self._store.eureka_peers,
             timely=self._store.timely,
             vitals=self._store.vitals,
+            status=health.status,
+            degraded=[
+                each for each in health.degraded_namespaces().items() if shown.holds(each[0])
+            ],
             now=self._registry.clock.wall(),
             **facts,
         )

@@ -119,17 +119,14 @@ class EurekaApi:
         spec = decode.registration(await read_body(request), content_type, app)
         service, instance_id = service_key(app), spec.instance_id or ""
         known = self._registry.with_id(caller.namespace, service, instance_id)
-        if spec.revision is None:
-            # Our clock may be behind that of the replica that dated the last one.
-            now = encode.milliseconds(self._registry.clock.wall())
-            revision = max(now, known.revision or 0) if known else now
-            spec = spec.model_copy(update={"revision": revision})
         key = known.key if known else Key(caller.namespace, object_name(service, instance_id))
-        await self._gateway.register(caller, key, spec)
+        now = encode.milliseconds(self._registry.clock.wall())
+        await self._gateway.register(caller, key, spec, now=now)
         return NO_CONTENT
 
     async def _put(self, request: Request, namespace: str | None, app: str, rest: str) -> Reply:
-        gateway, caller = self._gateway, await self._admit(request, namespace)
+        beat = not _may_name_operation(rest, request.rel_url.raw_path)
+        gateway, caller = self._gateway, await self._admit(request, namespace, beat=beat)
         instance, operation = self._find(request, caller.namespace, app, rest)
         if instance is None:
             return NOT_FOUND
@@ -170,9 +167,11 @@ class EurekaApi:
 
     # What routes share.
 
-    async def _admit(self, request: Request, namespace: str | None) -> Caller:
+    async def _admit(
+        self, request: Request, namespace: str | None, *, beat: bool = False
+    ) -> Caller:
         try:
-            return await self._gateway.admit(request, namespace)
+            return await self._gateway.admit(request, namespace, beat=beat)
         except NotFound as refusal:
             # To an Eureka client a 404 means "register again", and it would show nobody why.
             raise Forbidden(*refusal.args) from None
@@ -182,7 +181,7 @@ class EurekaApi:
     ) -> tuple[Instance | None, str]:
         """The instance that the rest of a path names, and the operation after its id, if any."""
         service, raw_path = service_key(app), request.rel_url.raw_path
-        if "/" in rest and raw_path.rstrip("/").endswith(("/status", "/metadata")):
+        if _may_name_operation(rest, raw_path):
             owner, _, operation = rest.rpartition("/")
             for text in (owner, owner.rstrip("/")):
                 if instance := self._spelt(namespace, service, text, raw_path):
@@ -207,6 +206,10 @@ class EurekaApi:
             for scope in self._gateway.sharing.scopes_holding(change.after.key.namespace):
                 if catalog := self._catalogs.get(scope):
                     catalog.follow(change)
+
+
+def _may_name_operation(rest: str, raw_path: str) -> bool:
+    return "/" in rest and raw_path.rstrip("/").endswith(("/status", "/metadata"))
 
 
 def _format(request: Request) -> encode.Format:

@@ -8,6 +8,7 @@ from aiohttp import web
 from pulsegate.errors import Refusal
 from pulsegate.gateway.access.door import Door
 from pulsegate.gateway.access.sessions import LIFETIME
+from pulsegate.health import Health
 from pulsegate.protocols.nacos import calls
 from pulsegate.protocols.nacos.calls import Call
 from pulsegate.protocols.nacos.instances import InstanceRoutes
@@ -20,7 +21,8 @@ LONG_POLL = 29.0
 
 
 class NacosApi:
-    def __init__(self, naming: Naming, door: Door) -> None:
+    def __init__(self, naming: Naming, door: Door, health: Health) -> None:
+        self._health = health
         self._naming = naming
         self._door = door
 
@@ -28,7 +30,6 @@ class NacosApi:
         instances, services = InstanceRoutes(self._naming), ServiceRoutes(self._naming)
         both = [*instances.actions(), *services.actions()]
         roots = {1: "/v1/ns", 2: "/v2/ns", 3: "/v3/client/ns"}
-        # In v3, a beat is a kind of registration.
         beats = {
             (1, "PUT", "/instance/beat"),
             (2, "PUT", "/instance/beat"),
@@ -40,7 +41,7 @@ class NacosApi:
                 Route(
                     method,
                     f"/nacos{roots[version]}{path}",
-                    handler(action, version),
+                    handler(action, version, beats=(version, method, path) in beats),
                     (version, method, path) in beats,
                 )
                 for version, actions in ((1, both), (2, both), (3, instances.client_actions()))
@@ -78,7 +79,7 @@ class NacosApi:
         return json_reply(answer)
 
     async def _status(self, version: int, *_: object) -> web.StreamResponse:
-        if problem := self._door.problem:
+        if problem := self._health.unready_reason:
             return web.Response(text=problem, status=503)
         return (json_reply if version == 1 else calls.wrapped)({"status": "UP"})
 

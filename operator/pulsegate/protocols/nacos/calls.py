@@ -9,7 +9,7 @@ from yarl import query_to_pairs
 
 from pulsegate.errors import Invalid, Refusal
 from pulsegate.gateway.gateway import Gateway
-from pulsegate.protocols.nacos.records import Service, service_named
+from pulsegate.protocols.nacos.records import Service, flag, service_named
 from pulsegate.registry.callers import Caller
 from pulsegate.web.reply import JSON, Reply, json_reply
 from pulsegate.web.requests import read_body
@@ -72,11 +72,13 @@ def authorization(params: dict[str, str]) -> str | None:
     return None
 
 
-def handler(gateway: Gateway, action: Action, version: int) -> Handler:
+def handler(gateway: Gateway, action: Action, version: int, *, beats: bool = False) -> Handler:
     async def handle(request: web.BaseRequest, *_: str) -> web.StreamResponse:
         try:
             params = await parameters(request)
-            caller = await gateway.admit(request, None, authorization(params))
+            # In v3, a beat is a kind of registration.
+            beat = beats and (version < 3 or flag(params.get("heartBeat"), False))
+            caller = await gateway.admit(request, None, authorization(params), beat=beat)
             return await action(Call(caller, params, version))
         except Refusal as refusal:
             return refused(refusal, version)

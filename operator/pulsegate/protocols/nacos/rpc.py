@@ -11,6 +11,7 @@ import grpc
 
 from pulsegate.errors import Invalid, Refusal, Unavailable
 from pulsegate.gateway.access.door import FORWARDING_HEADERS, Door
+from pulsegate.health import Health
 from pulsegate.protocols.nacos import payload, records
 from pulsegate.protocols.nacos.calls import authorization
 from pulsegate.protocols.nacos.connection import Connection, as_info
@@ -40,11 +41,14 @@ ERROR = "ErrorResponse"
 
 
 class Rpc:
-    def __init__(self, naming: Naming, door: Door, meter: Meter, turnstile: Turnstile) -> None:
+    def __init__(
+        self, naming: Naming, door: Door, health: Health, meter: Meter, turnstile: Turnstile
+    ) -> None:
         self._turnstile = turnstile
         self._meter = meter
         self._naming = naming
         self._door = door
+        self._health = health
         self._connections: dict[str, Connection] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         # Each with the type of its answer.
@@ -82,7 +86,9 @@ class Rpc:
                 kind, setup, _ = payload.decode(await anext(aiter(requests), b""))
         except (Invalid, TimeoutError):
             kind = ""
-        if problem := self._door.problem or (kind != "ConnectionSetupRequest" and "no set-up came"):
+        if problem := self._health.unready_reason or (
+            kind != "ConnectionSetupRequest" and "no set-up came"
+        ):
             await context.abort(grpc.StatusCode.UNAVAILABLE, problem)
         connection = Connection(self._naming, str(setup.get("clientVersion")))
         if earlier := self._connections.get(peer):
@@ -136,7 +142,7 @@ class Rpc:
             return payload.failure(ERROR, 502, str(refusal))
         peer = context.peer()
         if kind == "ServerCheckRequest":
-            if problem := self._door.problem:
+            if problem := self._health.unready_reason:
                 return payload.failure(ERROR, 300, problem)
             return payload.success(
                 "ServerCheckResponse", connectionId=peer, supportAbilityNegotiation=True

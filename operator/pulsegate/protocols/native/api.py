@@ -48,7 +48,7 @@ class NativeApi:
         self._directory.wake_watches()
 
     async def _heartbeat(self, request: web.BaseRequest, namespace: str, name: str) -> Reply:
-        caller, key = await self._gateway.admit(request, namespace), Key(namespace, name)
+        caller, key = await self._gateway.admit(request, namespace, beat=True), Key(namespace, name)
         if instance := self._gateway.beat("native", caller, key, query_number(request, "revision")):
             return _renewal(instance.terms.interval)
         if self._registry.get(key):
@@ -56,7 +56,7 @@ class NativeApi:
         raise _unknown(key)
 
     async def _pod_heartbeat(self, request: web.BaseRequest) -> Reply:
-        caller = await self._gateway.admit(request, None)
+        caller = await self._gateway.admit(request, None, beat=True)
         resident = await self._gateway.pod_of(caller)
         if resident is None:
             raise Invalid(
@@ -64,7 +64,9 @@ class NativeApi:
                 f"its address: send the pod's projected token for the audience {AUDIENCE}"
             )
         (namespace, name), pod = resident
-        caller = Caller(namespace, caller.source, confined_to=resident)
+        caller = Caller(
+            namespace, caller.source, confined_to=resident, unconfirmed=caller.unconfirmed
+        )
         beaten = [
             self._gateway.beat("native", caller, each.key)
             for each in self._registry.of_pod(resident.key)

@@ -9,19 +9,22 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from pulsegate.kube.api import EVENTS, Api, ApiError, Json
+from pulsegate.kube.api import EVENTS, Api, Json
 from pulsegate.kube.cache import Cache
+from pulsegate.kube.errors import ApiError
 from pulsegate.kube.writer import Priority, Write, Writer
 from pulsegate.registry.instance import Cause, Key
 from pulsegate.registry.registry import Registry
 
 log = logging.getLogger(__name__)
 
-# Each limit is for this many seconds. Each kind has its own, so that a storm among instances
-# cannot drown the Event that explains it.
+# Each limit is for this many seconds. Each kind has its own in each namespace, so that a storm
+# among instances drowns neither the Event that explains it nor another tenant's.
 WINDOW = 60
-MOST_PER_OBJECT = 10
-MOST_PER_KIND = 300
+MAX_PER_OBJECT = 10
+MAX_PER_KIND = 300
+MAX_OBJECTS = 10_000
+UNSENT_KEPT_FOR = 600
 
 
 class Events:
@@ -29,8 +32,8 @@ class Events:
         self._registry = registry
         self._api = api
         self._writer = writer
-        self._unsent: dict[Key, deque[Json]] = {}
-        self._counts: TTLCache[str, list[int]] = TTLCache(10 * MOST_PER_KIND, WINDOW)
+        self._unsent: TTLCache[Key, deque[Json]] = TTLCache(MAX_OBJECTS, UNSENT_KEPT_FOR)
+        self._counts: TTLCache[str, list[int]] = TTLCache(MAX_OBJECTS, WINDOW)
 
     def note(self, cache: Cache[Any], key: Key, cause: Cause) -> None:
         self._record("Normal", cache, key, cause)
@@ -40,7 +43,9 @@ class Events:
 
     def _record(self, severity: str, cache: Cache[Any], key: Key, cause: Cause) -> None:
         kind, stored = cache.kind, cache.get(key)
-        if stored is None or self._registry.following or not self._allows(kind.name, stored.uid):
+        if stored is None or self._registry.following:
+            return
+        if not self._allows(kind.collection(key.namespace), stored.uid):
             return
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event = EVENTS.new(
@@ -59,11 +64,11 @@ class Events:
             lastTimestamp=now,
             count=1,
         )
-        self._unsent.setdefault(key, deque(maxlen=MOST_PER_OBJECT)).append(event)
+        self._unsent.setdefault(key, deque(maxlen=MAX_PER_OBJECT)).append(event)
         self._writer.mark(self._plan, key, Priority.EVENT)
 
-    def _allows(self, kind: str, uid: str) -> bool:
-        for subject, most in ((uid, MOST_PER_OBJECT), (kind, MOST_PER_KIND)):
+    def _allows(self, collection: str, uid: str) -> bool:
+        for subject, most in ((uid, MAX_PER_OBJECT), (collection, MAX_PER_KIND)):
             count = self._counts.setdefault(subject, [0])
             if count[0] >= most:
                 return False

@@ -2,16 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from aiolimiter import AsyncLimiter
-from async_lru import alru_cache
 from pydantic import ValidationError
 
-from pulsegate.errors import Unavailable
-from pulsegate.kube.api import EVERYWHERE, PODS, Api, ApiError, Json
+from pulsegate.kube.api import PODS, Api, Json
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.status import Condition
 from pulsegate.kube.writer import Priority, Write, Writer
@@ -27,8 +24,6 @@ from pulsegate.registry.registry import Registry
 
 CONDITION = "pulsegate.dev/heartbeat"
 SERVICE_LABELS = ("pulsegate.dev/service", "app.kubernetes.io/name", "app")
-SEARCHES_PER_SECOND = 5
-SEARCH_TIMEOUT = 2.0
 
 
 class PodObject(NamedTuple):
@@ -94,15 +89,9 @@ def _service_of(metadata: Json) -> str:
 
 
 class Pods:
-    def __init__(
-        self, api: Api, registry: Registry, writer: Writer, namespaces: Sequence[str]
-    ) -> None:
+    def __init__(self, api: Api, registry: Registry, writer: Writer) -> None:
         # Is told of an address that a pod has taken or given up.
         self.on_address: Callable[[str], None] = lambda address: None
-        # A pod that starts with many requests asks once, and so does a caller that is no pod.
-        self.look_for = alru_cache(maxsize=4096, ttl=2)(self._look_for)
-        self._searches = AsyncLimiter(SEARCHES_PER_SECOND, 1)
-        self._namespaces = namespaces or [EVERYWHERE]
         self.cache = Cache(api, PODS, read_pod)
         self._registry = registry
         self._writer = writer
@@ -117,20 +106,6 @@ class Pods:
         for key, pod in self.cache.items():
             if pod.ours or self._registry.of_pod(key):
                 self._mark(key)
-
-    async def _look_for(self, ip: str) -> None:
-        """The API server has no index for this question, so it is not asked often."""
-        unsure = (
-            f"cannot tell just now whether {ip} is a pod's address: try again, or send a credential"
-        )
-        if not self._searches.has_capacity():
-            raise Unavailable(unsure)
-        await self._searches.acquire()
-        try:
-            for namespace in self._namespaces:
-                await self.cache.search(namespace, f"status.podIP={ip}", SEARCH_TIMEOUT)
-        except ApiError:
-            raise Unavailable(unsure) from None
 
     def _on_object(self, key: Key, old: PodObject | None, new: PodObject | None) -> None:
         if not (old and new and old.pod == new.pod):

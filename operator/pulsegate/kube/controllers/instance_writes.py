@@ -7,7 +7,7 @@ from functools import partial
 from pulsegate.errors import Unavailable
 from pulsegate.kube.api import Json
 from pulsegate.kube.cache import Cache, Stored
-from pulsegate.kube.events import Events
+from pulsegate.kube.controllers.events import Events
 from pulsegate.kube.objects import STAMP, Object, stamping
 from pulsegate.kube.status import InstanceStatus
 from pulsegate.kube.writer import Priority, Write, Writer
@@ -45,6 +45,11 @@ class InstanceWrites:
         self.sent.clear()
         self.disputed.clear()
 
+    def forget_namespace(self, namespace: str) -> None:
+        for keys in (self.tombstones, self.disputed, self._refreshing):
+            keys.difference_update([key for key in keys if key.namespace == namespace])
+        self.sent = {key: specs for key, specs in self.sent.items() if key.namespace != namespace}
+
     def mark(self, key: Key, priority: Priority = Priority.TRANSITION) -> None:
         self._writer.mark(self._plan, key, priority)
 
@@ -54,15 +59,12 @@ class InstanceWrites:
         while True:
             # A little over the period, so that jitter puts no extra write into a second.
             await asyncio.sleep(1.02 / rate)
-            # While other writes keep the writer busy, refreshes must not pile up into a burst.
-            if (
-                renewed
-                and not self._registry.following
-                and self._writer.queued(Priority.REFRESH) < rate
-            ):
+            if renewed and not self._registry.following:
                 key, _ = renewed.popitem(last=False)
-                self._refreshing.add(key)
-                self.mark(key, Priority.REFRESH)
+                # While a namespace's writes are held up, refreshes must not pile up into a burst.
+                if self._writer.queued(key.namespace, Priority.REFRESH) < rate:
+                    self._refreshing.add(key)
+                    self.mark(key, Priority.REFRESH)
 
     async def flush(self, key: Key, timeout: float) -> None:
         try:
@@ -128,7 +130,8 @@ class InstanceWrites:
         if key in self.disputed:
             return partial(self._look_again, key)
         if stored is None:
-            if instance is None:
+            # An object that someone may have deleted on purpose is not made again just yet.
+            if instance is None or self._ledger.has_vanished(key):
                 return None
             metadata = {"annotations": {STAMP: str(stamp)}}
             return partial(self._cache.create, key, metadata, spec=self._sending(instance))

@@ -1,14 +1,14 @@
 """Each namespace's ServiceRegistry: its spec sets the policy, and its status shows the mode."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 
-from async_lru import alru_cache
-
-from pulsegate.errors import Conflict, NotFound, Unavailable
-from pulsegate.kube.api import REGISTRIES, Api, ApiError
+from pulsegate.errors import Conflict, Unavailable
+from pulsegate.kube.api import REGISTRIES, Api
 from pulsegate.kube.cache import Cache
-from pulsegate.kube.events import Events
+from pulsegate.kube.controllers.events import Events
+from pulsegate.kube.errors import ApiError
 from pulsegate.kube.objects import Object, read_object
 from pulsegate.kube.status import Mode, RegistryStatus
 from pulsegate.kube.writer import Priority, Write, Writer
@@ -27,16 +27,22 @@ RegistryObject = Object[RegistrySpec, RegistryStatus]
 
 
 class Registries:
-    def __init__(self, api: Api, registry: Registry, writer: Writer, events: Events) -> None:
+    def __init__(
+        self,
+        api: Api,
+        registry: Registry,
+        writer: Writer,
+        events: Events,
+        on_deleted: Callable[[str], None],
+    ) -> None:
+        """`on_deleted` is told the namespace, which may be going too."""
         self.cache = Cache(api, REGISTRIES, partial(read_object, RegistrySpec, RegistryStatus))
-        self._api = api
+        self._on_deleted = on_deleted
         self._registry = registry
         self._writer = writer
         self._events = events
         self._namespaces: set[str] = set()
         self._recounting: set[Key] = set()
-        # A fleet that starts at once shares one question.
-        self.check_namespace = alru_cache(ttl=2)(self._check_namespace)
         registry.subscribe(self._on_change)
         self.cache.subscribe(self._on_object)
 
@@ -56,16 +62,6 @@ class Registries:
                     self._writer.mark(self._plan, key, Priority.REFRESH)
                     await asyncio.sleep(1 / RECOUNTS_PER_SECOND)
                 await asyncio.sleep(0)
-
-    async def _check_namespace(self, namespace: str) -> None:
-        """Raise if nothing could be stored there. A dry run asks that, and needs no more rights."""
-        body = REGISTRIES.new({"name": NAME}, spec={})
-        path = REGISTRIES.collection(namespace)
-        try:
-            await self._api.call("POST", path, body, query={"dryRun": "All"}, timeout=1)
-        except ApiError as error:
-            if error.status == 404 or "is being terminated" in str(error):
-                raise NotFound(f"the namespace {namespace} cannot be served: {error}") from None
 
     async def set_nacos_service(
         self, namespace: str, path: str, settings: NacosService | None
@@ -100,6 +96,7 @@ class Registries:
             return
         if new is None:
             self._namespaces.discard(key.namespace)
+            self._on_deleted(key.namespace)
             self._registry.policies.set(key.namespace, None)
         elif old is None or old.spec != new.spec:
             self._namespaces.add(key.namespace)

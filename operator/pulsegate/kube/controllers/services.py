@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from pulsegate.kube import slices
 from pulsegate.kube.api import ENDPOINT_SLICES, SERVICES, Api
 from pulsegate.kube.cache import Cache
-from pulsegate.kube.events import Events
-from pulsegate.kube.slices import ServiceObject, SliceObject
+from pulsegate.kube.controllers import slices
+from pulsegate.kube.controllers.events import Events
+from pulsegate.kube.controllers.slices import ServiceObject, SliceObject
 from pulsegate.kube.writer import Priority, Write, Writer
 from pulsegate.registry.instance import Cause, Change, Instance, Key
 from pulsegate.registry.publishing import Outlet, Placement, Publisher, Slice, next_write
