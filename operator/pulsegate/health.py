@@ -67,7 +67,8 @@ class NamespaceRules(NamedTuple):
 
 # In every state, its instances expire in memory as usual.
 NAMESPACE_RULES = {
-    NamespaceState.GONE: NamespaceRules(refusal=NotFound, writes=False),
+    # Nothing of it is left to write, unless it is back and we have yet to notice.
+    NamespaceState.GONE: NamespaceRules(refusal=NotFound, writes=True),
     NamespaceState.NOT_LOADED: NamespaceRules(refusal=Unavailable, writes=False),
     NamespaceState.FORBIDDEN: NamespaceRules(refusal=None, writes=False),
     NamespaceState.UNWATCHED: NamespaceRules(refusal=None, writes=False),
@@ -80,7 +81,7 @@ class Source(StrEnum):
     """What a fault was found in. Causes come before their effects. A watch has its kind's name."""
 
     API_SERVER = "ApiServer"
-    CREDENTIALS = "Credentials"
+    ACCESS = "Access"
     CRDS = "CRDs"
     RIGHTS = "Rights"
     PEER_SECRET = "PeerSecret"
@@ -111,6 +112,8 @@ class Health:
     def __init__(self, cut_off: Callable[[], str | None]) -> None:
         """`cut_off` says why this replica's copy of the registry is not current, if it is not."""
         self.loaded = self.draining = self.stopped = False
+        # Whether all has long been well at another replica, while it is not here.
+        self.fault_is_ours = False
         self._cut_off = cut_off
         self._faults: dict[Source, str] = {}
         self._namespaces: dict[str, dict[Source, Status[NamespaceState]]] = {}
@@ -155,7 +158,7 @@ class Health:
         if self.stopped:
             return Status(ReplicaState.STOPPED, SHUTTING_DOWN)
         if not self.loaded:
-            return Status(ReplicaState.STARTING, self._first_fault or LOADING)
+            return Status(ReplicaState.STARTING, self._first_fault or self._first_namespace_fault)
         if reason := self._cut_off():
             return Status(ReplicaState.CUT_OFF, reason)
         if self.draining:
@@ -193,6 +196,11 @@ class Health:
     def _first_fault(self) -> str:
         return next((self._faults[source] for source in Source if source in self._faults), "")
 
+    @property
+    def _first_namespace_fault(self) -> str:
+        statuses = filter(None, map(self.of_namespace, self._namespaces))
+        return next((status.reason for status in statuses if status.reason != LOADING), LOADING)
+
     # Namespaces.
 
     def of_namespace(self, namespace: str) -> Status[NamespaceState] | None:
@@ -226,9 +234,9 @@ class Health:
     def is_stale(self, watch: Source, namespace: str | None) -> bool:
         """Whether a namespace's objects may be changing unseen. None asks about any namespace.
 
-        While the API server is away they cannot change, so memory is as good as a watch.
+        While the API server is away for everyone they cannot, so memory is as good as a watch.
         """
-        if Source.API_SERVER in self._faults:
+        if Source.API_SERVER in self._faults and not self.fault_is_ours:
             return False
         if watch in self._faults:
             return True

@@ -210,3 +210,14 @@ async def test_a_registration_that_changes_nothing_costs_no_write(site):
         await site.tenant.all_healthy(150)
         await asyncio.sleep(2)
         assert not patches()
+
+
+@pytest.mark.parametrize("values", [ANONYMOUS])
+async def test_a_namespace_that_comes_back_is_stored_through_a_follower(site, clients):
+    leader = site.replicas.members.index(await site.replicas.leader())
+    fleets = await clients(site.tenant)
+    async with faults.namespace_deleted(site):
+        assert await statuses(fleets, "PUT", "/instances/a", json={"service": "x"})() == [404] * 2
+    register = statuses([fleets[1 - leader]], "PUT", "/instances/a", json={"service": "x"})
+    await becomes(register, [200])
+    await becomes(site.tenant.phases, {"a": "Healthy"}, timeout=10)

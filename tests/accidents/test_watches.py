@@ -145,6 +145,32 @@ async def test_without_the_api_server_a_pod_is_still_known_by_its_address(site, 
     await becomes(site.degraded, WELL)
 
 
+async def test_a_replica_that_alone_has_lost_the_api_server_stops_trusting_addresses(site, clients):
+    await site.tenant.add_pod("old", POD)
+    pod, follower = await clients(site.tenant, POD), await site.replicas.follower()
+    await becomes(statuses(pod), [200, 200])
+    with site.replicas.cut_from_api(follower):
+        await site.tenant.delete_pod("old")
+        await site.bystander.add_pod("new", POD)
+        await becomes(statuses(pod), [503 if m is follower else 403 for m in site.replicas.members])
+    await becomes(statuses(pod), [403, 403])
+
+
+async def test_a_throttled_watch_goes_on_without_a_list(site, clients):
+    fleets, lists = await clients(site.tenant), []
+    await site.tenant.add_pod("pod")
+    await fleets[0].register("in-pod", podRef={"name": "pod"}, lease=LASTING)
+    await becomes(standing(site.tenant, "in-pod"), HEALTHY)
+    with site.replicas.answered_with(http_response(429), faults.WATCH):
+        await becomes(site.degraded, DEGRADED)
+        await site.tenant.delete_pod("pod")
+    for member in site.replicas.members:
+        member.to_api.answers = lambda request: lists.append(b"limit=" in request)
+    await becomes(listings(fleets), [set(), set()])
+    await becomes(site.degraded, WELL)
+    assert set(lists) == {False}
+
+
 async def test_a_leader_whose_watches_fall_silent_hands_over(site, clients):
     fleets, leader = await clients(site.tenant), await site.replicas.leader()
     await site.tenant.add_pod("pod")

@@ -8,6 +8,7 @@ import aiohttp
 import pytest
 
 from sandbox.process import until
+from sandbox.server import install_chart
 from tests.support import (
     BRISK,
     HEALTHY,
@@ -143,3 +144,18 @@ async def test_deletions_that_no_watch_reported_are_found(ns, operator, fleet):
     await operator.ready()
     await becomes(fleet.discover, {"stays"}, timeout=120)
     await becomes(ns.phases, {"stays": "Healthy"})
+
+
+async def test_a_replica_that_can_load_no_namespace_is_unready_and_says_why(ns, operator):
+    async def complains():
+        return f'resource "pods" in API group "" in the namespace "{ns.name}"' in (
+            await operator.readiness()
+        )
+
+    await ns.kubectl("delete", f"rolebinding/pulsegate:{ns.name}:registry")
+    operator.stop()
+    operator.start()
+    await until(complains)
+    await stays(complains, True, 1)
+    await install_chart(ns)
+    await operator.ready()

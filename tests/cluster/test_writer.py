@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from pulsegate.health import Health, NamespaceState, Source, Status
+from pulsegate.health import Health, Source
 from pulsegate.kube.api import PODS
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.errors import ApiError
@@ -146,13 +146,10 @@ async def test_a_refusing_namespace_backs_off_as_a_whole_and_says_so(writer, hea
     assert (len(written), health.of_namespace("shop")) == (501, None)
 
 
-async def test_it_keeps_the_jobs_of_a_forbidden_namespace_and_drops_those_of_a_gone_one(
-    writer, health
-):
-    plan, (elsewhere,), (gone,) = once_each(written := []), keys("pay", 1), keys("old", 1)
+async def test_it_keeps_the_jobs_of_a_forbidden_namespace_until_that_is_watched(writer, health):
+    plan, (elsewhere,) = once_each(written := []), keys("pay", 1)
     health.report_watch("shop", Source.PODS, "no", loaded=True, forbidden=True)
-    health.report_namespace("old", Source.NAMESPACE, Status(NamespaceState.GONE, "gone"))
-    for key in (A, gone, elsewhere):
+    for key in (A, elsewhere):
         writer.mark(plan, key, Priority.POD)
     assert await until(lambda: written) == [elsewhere]
     health.report_watch("shop", Source.PODS, None, loaded=True, forbidden=False)

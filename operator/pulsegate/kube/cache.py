@@ -1,7 +1,7 @@
 """What the API server holds of one kind, as far as we have heard."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import TTLCache
@@ -9,6 +9,7 @@ from cachetools import TTLCache
 from pulsegate.kube.api import EVERYWHERE, REQUEST_TIMEOUT, Api, Json, Kind
 from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
+from pulsegate.registry.table import discard
 
 T = TypeVar("T")
 
@@ -36,19 +37,21 @@ class Cache(Generic[T]):
         self.selection = {"labelSelector": selector} if selector else {}
         self._api = api
         self._read = read
-        self._entries: dict[Key, Stored[T]] = {}
+        self._namespaces: dict[str, dict[Key, Stored[T]]] = {}
         self._deleted: TTLCache[str, int] = TTLCache(100_000, DELETIONS_REMEMBERED_FOR)
         self._listener: Callable[[Key, T | None, T | None], None] = lambda key, old, new: None
         self._on_missing: Callable[[Key, T], None] | None = None
 
     def get(self, key: Key) -> Stored[T] | None:
-        return self._entries.get(key)
+        entries = self._namespaces.get(key.namespace)
+        return entries.get(key) if entries else None
 
     def items(self) -> list[tuple[Key, T]]:
-        return [(key, stored.value) for key, stored in self._entries.items()]
+        return [(key, stored.value) for key, stored in self._entries(EVERYWHERE)]
 
     def swap(self, key: Key, equal: T) -> None:
-        self._entries[key] = self._entries[key]._replace(value=equal)
+        entries = self._namespaces[key.namespace]
+        entries[key] = entries[key]._replace(value=equal)
 
     def subscribe(
         self,
@@ -64,7 +67,7 @@ class Cache(Generic[T]):
     def observe(self, body: Json, *, deleted: bool = False) -> None:
         metadata = body["metadata"]
         key, uid, version = key_of(body), metadata["uid"], int(metadata["resourceVersion"])
-        known = self._entries.get(key)
+        known = self.get(key)
         # One that only left our selector goes on, at the version of its deletion.
         if version < self._deleted.get(uid, 0):
             return
@@ -81,7 +84,7 @@ class Cache(Generic[T]):
     async def relist(self, namespace: str) -> int:
         """Replace what we hold of a namespace, and return the version to watch from."""
         # The list is newer than all of these. Only what arrives meanwhile can be newer still.
-        before, version = self._identities(namespace), 0
+        before, version = {key: stored[:2] for key, stored in self._entries(namespace)}, 0
         async for page in self._api.pages(self.kind.collection(namespace), self.selection):
             version = int(page["metadata"]["resourceVersion"])
             for body in page["items"]:
@@ -96,8 +99,8 @@ class Cache(Generic[T]):
         return version
 
     def clear(self, namespace: str) -> None:
-        for key, (_, version) in self._identities(namespace).items():
-            self._lose(key, version)
+        for key, stored in list(self._entries(namespace)):
+            self._lose(key, stored.version)
 
     async def search(self, namespace: str, field_selector: str, timeout: float) -> None:
         path, query = self.kind.collection(namespace), {"fieldSelector": field_selector}
@@ -105,7 +108,7 @@ class Cache(Generic[T]):
             self.observe(body)
 
     async def refetch(self, key: Key, timeout: float = REQUEST_TIMEOUT) -> None:
-        known = self._entries.get(key)
+        known = self.get(key)
         if body := await self._api.find(self.kind.path(key), timeout):
             self.observe(body)
         elif known:
@@ -144,52 +147,54 @@ class Cache(Generic[T]):
     ) -> None:
         try:
             self.observe(await self._api.call(method, path, body))
-            if self._entries.get(key) is known:
+            if self.get(key) is known:
                 # Without a pause, the same write would follow at once, for ever.
                 raise ApiError(200, "it changed nothing: are the CRDs older than pulsegate?")
         except ApiError as error:
             if error.status in (404, 409):
                 await self.refetch(key)
-            if self._entries.get(key) is known:
+            if self.get(key) is known:
                 raise
 
     def _identity(self, key: Key) -> tuple[str, int] | None:
-        stored = self._entries.get(key)
+        stored = self.get(key)
         return stored[:2] if stored else None
 
-    def _identities(self, namespace: str) -> dict[Key, tuple[str, int]]:
-        entries = self._entries.items()
-        return {key: each[:2] for key, each in entries if namespace in (EVERYWHERE, key.namespace)}
+    def _entries(self, namespace: str) -> Iterator[tuple[Key, Stored[T]]]:
+        for name in [namespace] if namespace else self._namespaces:
+            yield from self._namespaces.get(name, {}).items()
 
     def _replace(self, key: Key, body: Json, list_version: int) -> None:
         uid, version = body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
         self._deleted.pop(uid, None)
-        if (known := self._entries.get(key)) and known.uid != uid:
+        if (known := self.get(key)) and known.uid != uid:
             self._lose(key, list_version)
         if self._identity(key) != (uid, version):
             self._store(key, body)
 
     def _store(self, key: Key, body: Json) -> None:
-        metadata, known = body["metadata"], self._entries.get(key)
+        metadata, known = body["metadata"], self.get(key)
         stored = Stored(metadata["uid"], int(metadata["resourceVersion"]), self._read(body))
-        self._entries[key] = stored
+        self._namespaces.setdefault(key.namespace, {})[key] = stored
         self._listener(key, known.value if known else None, stored.value)
 
     def _lose(self, key: Key, version: int) -> None:
-        if self._on_missing is None:
-            return self._drop(key, version)
-        stored = self._entries.pop(key)
-        self._deleted[stored.uid] = version
-        return self._on_missing(key, stored.value)
+        if self._on_missing:
+            self._on_missing(key, self._pop(key, version))
+        else:
+            self._drop(key, version)
 
     def _gone(self, key: Key, uid: str) -> None:
-        if (known := self._entries.get(key)) and known.uid == uid:
+        if (known := self.get(key)) and known.uid == uid:
             self._drop(key, sys.maxsize)
 
     def _drop(self, key: Key, version: int) -> None:
-        stored = self._entries.pop(key)
+        self._listener(key, self._pop(key, version), None)
+
+    def _pop(self, key: Key, version: int) -> T:
+        stored = discard(self._namespaces, key.namespace, key)
         self._deleted[stored.uid] = version
-        self._listener(key, stored.value, None)
+        return stored.value
 
 
 def key_of(body: Json) -> Key:

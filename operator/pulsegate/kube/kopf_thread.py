@@ -135,16 +135,17 @@ class KopfThread:
         self._unasked.discard(path)
         while True:
             query = await self._ask(watch.next_query())
+            version = int(query["resourceVersion"])
             request.url = request.url.with_query(**query, timeoutSeconds=self._stream_seconds)
             request.headers.update(await self._ask(self._api.headers()))
             try:
                 response = await _open(request, send)
             except ApiError as error:
-                self._fail(watch, error)
+                self._fail(watch, error, version)
                 continue
             self._responses[watch] = response
             self._tell(watch.opened)
-            events = self._events(watch, response.content, int(query["resourceVersion"]))
+            events = self._events(watch, response.content, version)
             response.content = cast(Any, _Stream(response.content, events))
             return response
 
@@ -159,12 +160,12 @@ class KopfThread:
             if time.monotonic() - opened_at < TRIAL_PERIOD:
                 raise ApiError(0, "the stream ended at once")
         except ApiError as error:
-            self._fail(watch, error)
+            self._fail(watch, error, version)
         else:
             self._tell(watch.ended, version)
 
-    def _fail(self, watch: Watch, error: ApiError) -> None:
-        self._tell(watch.fail, error)
+    def _fail(self, watch: Watch, error: ApiError, version: int) -> None:
+        self._tell(watch.fail, error, version)
         self._tell(self._api.note_failure, watch.path, error)
 
     def _tell(self, function: Callable[..., None], *arguments: object) -> None:
@@ -207,7 +208,8 @@ async def _open(
             if response.status == 200:
                 return response
             async with response:
-                raise ApiError.of(response.status, await response.read())
+                retry_after = response.headers.get("Retry-After", "")
+                raise ApiError.of(response.status, await response.read(), retry_after)
     except (aiohttp.ClientError, OSError) as error:
         raise ApiError.unanswered(error, REQUEST_TIMEOUT) from None
 

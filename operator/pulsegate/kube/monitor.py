@@ -4,7 +4,6 @@ While no request fails, it asks nothing.
 """
 
 import asyncio
-import contextlib
 
 from async_lru import alru_cache
 
@@ -17,7 +16,7 @@ from pulsegate.settings import Settings
 CHECK_PERIOD = 1.0
 PING_TIMEOUT = 3.0
 
-_PINGED = (Source.API_SERVER, Source.CREDENTIALS, Source.CRDS)
+_PINGED = (Source.API_SERVER, Source.ACCESS, Source.CRDS)
 
 
 class Monitor:
@@ -68,31 +67,39 @@ class Monitor:
 
     async def _ping(self) -> None:
         """One request tells whether the API server answers, knows us, and has the CRDs."""
-        faults, served = dict[Source, str](), []
+        source, reason = Source.CRDS, None
         try:
-            served = (await self._api.call("GET", INSTANCES.root, timeout=PING_TIMEOUT))[
-                "resources"
-            ]
+            answer = await self._api.call("GET", INSTANCES.root, timeout=PING_TIMEOUT)
+            reason = _missing_crd({resource["name"] for resource in answer["resources"]})
         except ApiError as error:
-            if error.failure is Failure.UNAVAILABLE:
-                return self._health.report(Source.API_SERVER, str(error))
-            if error.failure is Failure.UNAUTHORIZED:
-                faults[Source.CREDENTIALS] = "the API server refuses pulsegate's credentials"
-            elif error.failure is not Failure.NO_KIND:
-                faults[Source.CREDENTIALS] = f"the API server turns pulsegate away: {error}"
-        installed = {resource["name"] for resource in served}
-        if kind := next((k for k in (INSTANCES, REGISTRIES) if k.plural not in installed), None):
-            faults[Source.CRDS] = (
+            if error.failure is Failure.NO_KIND:
+                reason = _missing_crd(set())
+            elif error.failure is Failure.UNAVAILABLE:
+                source, reason = Source.API_SERVER, str(error)
+            elif error.failure is Failure.UNAUTHORIZED:
+                source, reason = Source.ACCESS, "the API server refuses pulsegate's credentials"
+            else:
+                source, reason = Source.ACCESS, f"the API server turns pulsegate away: {error}"
+        for each in _PINGED:
+            self._health.report(each, reason if each is source else None)
+
+    async def _check_rights(self) -> None:
+        needed = self._to_run if self._health.loaded else self._to_start
+        try:
+            missing = await rights.describe_missing(self._api, needed)
+        except ApiError as error:
+            if self._health.loaded:
+                return
+            missing = f"cannot ask which rights pulsegate has: {error}"
+        self._health.report(Source.RIGHTS, missing)
+        self._rights_due = missing is not None
+
+
+def _missing_crd(installed: set[str]) -> str | None:
+    for kind in (INSTANCES, REGISTRIES):
+        if kind.plural not in installed:
+            return (
                 f"the CRD {kind.plural}.{kind.group} is not installed: install the chart with "
                 "crds.enabled=true, or run `pulsegate crds | kubectl apply -f -`"
             )
-        for source in _PINGED:
-            self._health.report(source, faults.get(source))
-        return None
-
-    async def _check_rights(self) -> None:
-        with contextlib.suppress(ApiError):
-            needed = self._to_run if self._health.loaded else self._to_start
-            missing = await rights.describe_missing(self._api, needed)
-            self._health.report(Source.RIGHTS, missing)
-            self._rights_due = missing is not None
+    return None

@@ -51,16 +51,18 @@ class PodLookup:
 
         If the caller names a namespace, a pod of any other need not be found.
         """
+        unsure = Unavailable(
+            f"cannot tell just now whether {ip} is a pod's address: try again, or send a credential"
+        )
+        if self._health.has_fault(Source.API_SERVER):
+            raise unsure
         if await self._has_confirmed_pod(ip):
             return
         budget = namespace if namespace and namespace in self._searches else EVERYWHERE
         scopes = [budget] if budget else self._scopes
         answered = await self._search(ip, budget, scopes)
         if not (await self._has_confirmed_pod(ip) if self._pods.at(ip) else answered):
-            raise Unavailable(
-                f"cannot tell just now whether {ip} is a pod's address: "
-                "try again, or send a credential"
-            )
+            raise unsure
 
     async def _has_confirmed_pod(self, ip: str) -> bool:
         known = self._pods.at(ip)

@@ -2,7 +2,7 @@
 
     list ---> open a stream ---> current ---> the stream ends ---> open the next, from its version
      ^                                                |
-     +---------------- pause <--- any failure <-------+
+     +---------------- pause <--- a failure <---------+
 
 From a failure until a new stream has stayed open, the watch is broken, and `Health` knows it.
 kopf reads the streams, in its own thread; all of this runs in the main loop.
@@ -17,7 +17,7 @@ from pulsegate.kube.api import Json
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.errors import ApiError, Failure
 
-FIRST_BACKOFF = 0.125
+FIRST_BACKOFF = 0.1
 # Short, because a deleted pod stays listed for as long as we do not watch.
 MAX_BACKOFF = 2.0
 # The API server accepts some watches only to send an error as their first event.
@@ -65,12 +65,10 @@ class Watch:
         """Wait until a stream can be opened, and return what to ask for."""
         if self._after:
             await self._after._loaded.wait()
+        await self._back_off()
         while self._version is None:
-            if self._failures > 1:
-                backoff = min(FIRST_BACKOFF * 2 ** min(self._failures, 10), MAX_BACKOFF)
-                # If only the streams fail, we must not keep the API server listing all the time.
-                await asyncio.sleep(backoff + self._list_seconds)
-            await self._list()
+            if not await self._list():
+                await self._back_off()
         query = {"watch": "true", "allowWatchBookmarks": "true"}
         return query | self.cache.selection | {"resourceVersion": str(self._version)}
 
@@ -91,25 +89,39 @@ class Watch:
         if self._version is not None:
             self._version = version
 
-    def fail(self, error: ApiError) -> None:
-        """Events may have been lost, so the next stream needs a list."""
+    def fail(self, error: ApiError, version: int | None = None) -> None:
+        """`version` is the last that the stream brought, if it is known."""
+        # A list is the last thing that a busy API server needs. But one that was away for more
+        # than a moment may have been restored meanwhile.
+        resumes = error.failure is Failure.THROTTLED or (
+            error.failure is Failure.UNAVAILABLE and not self._failures
+        )
         if self._trial:
             self._trial.cancel()
-        self.current, self._version, self._error = False, None, error
+        self._version = version if resumes and self._version is not None else None
+        self.current, self._error = False, error
         self._failures += 1
         where = f" in {self.namespace}" if self.namespace else ""
         self._report(f"cannot watch {self.kind.plural}{where}: {error}")
 
-    async def _list(self) -> None:
+    async def _back_off(self) -> None:
+        if self._error:
+            backoff = min(FIRST_BACKOFF * 2 ** min(self._failures - 1, 10), MAX_BACKOFF)
+            # If only the streams fail, we must not keep the API server listing all the time.
+            backoff += self._list_seconds if self._failures > 1 else 0
+            await asyncio.sleep(max(backoff, self._error.retry_after))
+
+    async def _list(self) -> bool:
         started = time.monotonic()
         try:
             self._version = self._listed_version = await self.cache.relist(self.namespace)
         except ApiError as error:
             self._list_seconds = 0
             self.fail(error)
-        else:
-            self._list_seconds = time.monotonic() - started
-            self._loaded.set()
+            return False
+        self._list_seconds = time.monotonic() - started
+        self._loaded.set()
+        return True
 
     def _recover(self) -> None:
         self.current, self._error = True, None

@@ -47,12 +47,11 @@ class Watches:
 
     @property
     def loading(self) -> bool:
-        """A replica starts without a namespace that cannot be loaded, but not without them all."""
-        return not all(
-            all(watch.current for watch in watches)
-            or (namespace != EVERYWHERE and any(watch.hopeless for watch in watches))
-            for namespace, watches in self._by_namespace.items()
-        )
+        """A replica starts without a namespace that cannot be loaded, if it has any other."""
+        groups = self._by_namespace.values()
+        waiting = [watches for watches in groups if not all(watch.current for watch in watches)]
+        hopeless = (any(watch.hopeless for watch in watches) for watches in waiting)
+        return len(waiting) == len(groups) or not all(hopeless)
 
     def start_over(self, why: str) -> None:
         for watch in self.all:

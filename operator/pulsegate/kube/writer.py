@@ -150,7 +150,7 @@ class Writer:
             self._backlogs.move_to_end(namespace)
             planner, key = job = backlog.pop()
             priority = self._waiting.pop(job)
-            if not self._discards(namespace) and (write := planner(key)):
+            if not self._following() and (write := planner(key)):
                 self._busy[job] = priority
                 self._in_flight += 1
                 backlog.in_flight += 1
@@ -172,7 +172,7 @@ class Writer:
         backlog = self._backlogs[namespace]
         if not backlog.has_jobs():
             return False
-        if self._discards(namespace):
+        if self._following():
             return True
         if backlog.in_flight and (backlog.backoff or self._in_flight >= SHARED_SLOTS):
             return False
@@ -182,9 +182,6 @@ class Writer:
             and self._holding()
             and not self._health.why_not_writable(namespace)
         )
-
-    def _discards(self, namespace: str) -> bool:
-        return self._following() or self._health.is_gone(namespace)
 
     async def _send(self, backlog: Backlog, job: Job, write: Write) -> None:
         priority, pause = self._busy[job], 0.0

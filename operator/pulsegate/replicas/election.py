@@ -43,8 +43,8 @@ class Election:
     def __init__(self, replica: Replica, fit_to_lead: Callable[[], bool]) -> None:
         self._replica = replica
         self._fit_to_lead = fit_to_lead
-        # When we were last fit to lead, or no follower was.
-        self._best_at = replica.monotonic()
+        # When another replica was last fit to lead, and since when only others have been.
+        self._fit_peer_at, self._unfit_since = -inf, replica.monotonic()
         self._monotonic = replica.monotonic
         self._seen = Tenancy()
         self._looked_at = self._asked_at = -inf
@@ -76,6 +76,11 @@ class Election:
         return self._monotonic() - self._renewals_seen[1] < TENURE
 
     @property
+    def alone_unfit(self) -> bool:
+        """Whether we have long been unfit to lead, while another replica has been fit."""
+        return self._asked_at - self._unfit_since >= UNFIT_FOR
+
+    @property
     def settled(self) -> bool:
         """Whether `due` can be asked less often, as nobody waits for us to act on the Lease."""
         return self.holds() and self._replica.presence is Presence.STAYING
@@ -91,8 +96,10 @@ class Election:
     def ask(self) -> None:
         replica = self._replica
         self._asked_at, replica.rumour, replica.fit = self._monotonic(), False, self._fit_to_lead()
-        if replica.fit or not (replica.leader and replica.leader.has_fit_successor):
-            self._best_at = self._asked_at
+        if replica.role.has_fit_peer:
+            self._fit_peer_at = self._asked_at
+        if replica.fit or self._asked_at - self._fit_peer_at > CUT_OFF:
+            self._unfit_since = self._asked_at
         if not self.holds():
             replica.ask_around()
 
@@ -173,7 +180,7 @@ class Election:
         if not replica.leader or not self.holds():
             return False
         if replica.presence is Presence.STAYING:
-            return self._asked_at - self._best_at >= UNFIT_FOR
+            return self.alone_unfit and replica.role.has_fit_peer
         # If all were told to stop at once, the followers have said so by then.
         waited = self._monotonic() - self._leaving_since >= RESEND
         return replica.presence is Presence.GONE or (waited and replica.leader.has_successor)

@@ -19,6 +19,7 @@ class Follower:
         self.heard = -inf
         # Whether the last update left nothing to be told.
         self.current = False
+        self._leader_fit = False
         self._ledger = ledger
         self._registry = ledger.registry
         self._backlog = backlog
@@ -42,6 +43,10 @@ class Follower:
     def quiet_since(self) -> float:
         return max(self.heard, self._started)
 
+    @property
+    def has_fit_peer(self) -> bool:
+        return self._leader_fit and self._ledger.monotonic() - self.heard < QUIET
+
     def disregard_earlier_updates(self) -> None:
         self._answered, self.current = self._sent, False
 
@@ -50,7 +55,7 @@ class Follower:
             return
         self._answered, self.heard = update.number, self._ledger.monotonic()
         self._beats = {key: first for key, first in self._beats.items() if first > update.number}
-        self._taken = update.taken
+        self._taken, self._leader_fit = update.taken, update.fit
         for number, why in update.refusals.items():
             self._backlog.refuse(number, refusal_with(*why))
         self.current = False

@@ -79,7 +79,7 @@ class Leader:
         return any(follower.presence is Presence.STAYING for follower in self.in_step())
 
     @property
-    def has_fit_successor(self) -> bool:
+    def has_fit_peer(self) -> bool:
         return any(each.fit and each.presence is Presence.STAYING for each in self.in_step())
 
     @property
@@ -132,7 +132,7 @@ class Leader:
                 follower.unsettled.append((number, self.log.head))
         self._take_beats(report, age)
 
-    def poll(self) -> Iterator[tuple[Peer, Message]]:
+    def poll(self, *, fit: bool) -> Iterator[tuple[Peer, Message]]:
         now = self._ledger.monotonic()
         for key in self._ledger.forget_old_removals():
             self.log.drop(key)
@@ -148,7 +148,7 @@ class Leader:
             self._unsettled.popleft()[1](None)
         for follower in self.followers.values():
             if self._must_answer(follower, now):
-                yield follower.peer, self._update(follower, now)
+                yield follower.peer, self._update(follower, now, fit=fit)
 
     def _run(self, command: Command) -> Refusal | None:
         # Even if nothing changes, a follower may need the record. It leaves the log with its stamp.
@@ -186,7 +186,7 @@ class Leader:
             or now - follower.held_since >= HOLD
         )
 
-    def _update(self, follower: Progress, now: float) -> Update:
+    def _update(self, follower: Progress, now: float, *, fit: bool) -> Update:
         keys, upto = self.log.read(follower.position, RECORDS_PER_UPDATE)
         follower.held_since, follower.urgent, follower.offered = None, False, self.log.head
         return Update(
@@ -205,6 +205,7 @@ class Leader:
             settled=follower.settled,
             refusals=dict(follower.refusals),
             renewal_times=self._renewal_times([*keys, *self._next_of_round(follower, now)]),
+            fit=fit,
         )
 
     def _next_of_round(self, follower: Progress, now: float) -> list[Key]:

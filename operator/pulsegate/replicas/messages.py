@@ -116,6 +116,8 @@ class Update(Envelope):
     settled: int
     refusals: dict[int, tuple[int, str]]
     renewal_times: list[tuple[Key, float]]
+    # Whether the leader can do its work.
+    fit: bool = False
 
 
 @dataclass(slots=True)

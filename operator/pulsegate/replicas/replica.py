@@ -151,7 +151,7 @@ class Replica:
         """Do what is due, and return what is to be sent. Call it several times a `HOLD`."""
         self._notice_stall()
         if isinstance(self.role, Leader):
-            sending = list(self.role.poll())
+            sending = list(self.role.poll(fit=self.fit))
             # By now we would have heard of another leader, from the Lease or from a peer.
             if self.doubt and self.monotonic() - self.doubt_since > CUT_OFF:
                 self.doubt = None

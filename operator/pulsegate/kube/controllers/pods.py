@@ -130,9 +130,9 @@ class Pods:
         self._registry.set_pod(key, stored.value.pod if stored else None)
 
     def _plan(self, key: Key) -> Write | None:
-        if key in self._disputed:
-            return partial(self._look_again, key)
         stored, instances = self.cache.get(key), self._registry.of_pod(key)
+        if key in self._disputed and (stored or instances):
+            return partial(self._look_again, key)
         if stored is None or not (stored.value.ours or instances):
             return None
         wanted = Condition.of(CONDITION, pod_readiness(instances), stored.value.condition)
