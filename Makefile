@@ -39,6 +39,7 @@ bench: $(TOOLS) ## Measure all that docs/benchmarks.md reports (wrk, Java, Maven
 	$(BIN)/python -m benchmarks.control_plane
 	$(BIN)/python -m benchmarks.client
 	$(BIN)/python -m benchmarks.replicas
+	$(BIN)/python -m benchmarks.accidents
 	$(BIN)/python -m benchmarks.pods
 	$(BIN)/python -m benchmarks.eureka
 	$(BIN)/python -m benchmarks.nacos
