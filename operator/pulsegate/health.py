@@ -67,7 +67,7 @@ class NamespaceRules(NamedTuple):
 
 # In every state, its instances expire in memory as usual.
 NAMESPACE_RULES = {
-    # Nothing of it is left to write, unless it is back and we have yet to notice.
+    # Its instances are dropped, so any write is for a new namespace of the same name.
     NamespaceState.GONE: NamespaceRules(refusal=NotFound, writes=True),
     NamespaceState.NOT_LOADED: NamespaceRules(refusal=Unavailable, writes=False),
     NamespaceState.FORBIDDEN: NamespaceRules(refusal=None, writes=False),
@@ -112,11 +112,13 @@ class Health:
     def __init__(self, cut_off: Callable[[], str | None]) -> None:
         """`cut_off` says why this replica's copy of the registry is not current, if it is not."""
         self.loaded = self.draining = self.stopped = False
-        # Whether all has long been well at another replica, while it is not here.
-        self.fault_is_ours = False
+        # Whether this replica has long been unfit to lead, while another has been fit.
+        self.alone_unfit = False
         self._cut_off = cut_off
         self._faults: dict[Source, str] = {}
         self._namespaces: dict[str, dict[Source, Status[NamespaceState]]] = {}
+        # Namespaces' watches that fail here, and might work at another replica.
+        self._failing_watches: set[tuple[str, Source]] = set()
 
     # Reports. None clears the source's fault.
 
@@ -142,14 +144,19 @@ class Health:
     ) -> None:
         """With no namespace, it is a watch of the whole cluster."""
         if not namespace:
-            return self.report(source, reason)
+            self.report(source, reason)
+            return
         if source is Source.SECRETS:
             state = NamespaceState.STALE_LOGINS
         elif not loaded:
             state = NamespaceState.NOT_LOADED
         else:
             state = NamespaceState.FORBIDDEN if forbidden else NamespaceState.UNWATCHED
-        return self.report_namespace(namespace, source, Status(state, reason) if reason else None)
+        self.report_namespace(namespace, source, Status(state, reason) if reason else None)
+        if reason in (None, LOADING) or forbidden or source is Source.SECRETS:
+            self._failing_watches.discard((namespace, source))
+        else:
+            self._failing_watches.add((namespace, source))
 
     # The replica.
 
@@ -182,12 +189,8 @@ class Health:
 
     @property
     def fit_to_lead(self) -> bool:
-        """A Lease that nobody renews, or a tenant's missing right, holds back every replica."""
-        return not (self._faults.keys() - {Source.LEASE}) and not any(
-            status.state is NamespaceState.UNWATCHED
-            for faults in self._namespaces.values()
-            for status in faults.values()
-        )
+        """Another replica would do no better with an unrenewed Lease, or a tenant's lost right."""
+        return not (self._failing_watches or self._faults.keys() - {Source.LEASE})
 
     def has_fault(self, source: Source) -> bool:
         return source in self._faults
@@ -236,7 +239,7 @@ class Health:
 
         While the API server is away for everyone they cannot, so memory is as good as a watch.
         """
-        if Source.API_SERVER in self._faults and not self.fault_is_ours:
+        if Source.API_SERVER in self._faults and not self.alone_unfit:
             return False
         if watch in self._faults:
             return True

@@ -135,6 +135,31 @@ async def test_an_address_from_a_broken_watch_identifies_nobody_until_it_is_conf
     await becomes(statuses(await clients(bystander, POD)), [200, 200])
 
 
+async def test_a_terminating_pod_does_not_confirm_its_address(site, clients):
+    await site.tenant.add_pod("old", POD)
+    pod = await clients(site.tenant, POD)
+    await becomes(statuses(pod), [200, 200])
+    # Only the list and the watch fail, so a search by address works.
+    with site.replicas.answered_with(http_response(500), b"GET /api/v1/pods?limit"):
+        for member in site.replicas.members:
+            member.to_api.drops = lambda first: b"GET /api/v1/pods?watch" in first
+        await becomes(site.degraded, DEGRADED)
+        await site.tenant.delete_pod("old", grace_seconds=600)
+        await site.bystander.add_pod("new", POD)
+        await becomes(statuses(pod), [403, 403], timeout=10)
+        assert await site.degraded() == DEGRADED
+
+
+async def test_a_deletion_holds_though_the_first_questions_about_its_crd_fail(site, clients):
+    fleets = await clients(site.tenant)
+    await fleets[0].register("a", lease=LASTING)
+    await becomes(standing(site.tenant, "a"), HEALTHY)
+    with site.replicas.answered_with(http_response(429), b"dryRun"):
+        await site.tenant.kubectl("delete", "si", "a")
+        await stays(site.tenant.phases, {}, 2)
+    await becomes(listings(fleets), [set(), set()])
+
+
 async def test_without_the_api_server_a_pod_is_still_known_by_its_address(site, clients):
     await site.tenant.add_pod("pod", POD)
     pod = await clients(site.tenant, POD)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +10,7 @@ from pulsegate.health import Health, Source
 from pulsegate.kube.api import PODS
 from pulsegate.kube.cache import Cache
 from pulsegate.kube.errors import ApiError
-from pulsegate.kube.writer import Priority, Writer
+from pulsegate.kube.writer import SHARED_SLOTS, Priority, Writer
 from pulsegate.registry.instance import Key
 from sandbox.process import until
 
@@ -40,7 +41,7 @@ async def test_a_leader_that_steps_down_owes_nothing(writer):
     for key in (A, B):
         writer.mark(lambda _: fail, key, Priority.CREATE)
     await until(lambda: writer.idle)
-    depths, age = writer.backlog()
+    depths, age = writer.depths_and_age()
     assert (sum(depths.values()), age) == (0, 0)
 
 
@@ -119,10 +120,10 @@ async def test_namespaces_whose_writes_hang_leave_a_slot_for_each_other(writer):
     plan = once_each(written := [], attempt)
     for key in (key for number in range(20) for key in keys(f"hangs-{number}", 50)):
         writer.mark(plan, key, Priority.POD)
-    await until(lambda: len(hanging) >= 20)
+    await until(lambda: len(hanging) >= SHARED_SLOTS)
     writer.mark(plan, A, Priority.REFRESH)
     await until(lambda: written)
-    assert len(hanging) == 20
+    assert len(hanging) == SHARED_SLOTS
 
 
 async def test_a_refusing_namespace_backs_off_as_a_whole_and_says_so(writer, health):
@@ -168,3 +169,21 @@ def test_news_in_any_order_ends_in_the_newest_state():
             stored = cache.get(A)
             assert (stored and stored.value) == expected, order
             assert not stored or stored.version == 4
+
+
+async def test_a_list_prunes_what_a_late_event_brought_and_keeps_what_is_newer():
+    def pod(key, version):
+        return {"metadata": key._asdict() | {"uid": key.name, "resourceVersion": str(version)}}
+
+    async def pages(*_):
+        cache.observe(pod(A, 11))
+        cache.observe(pod(B, 21))
+        yield {"metadata": {"resourceVersion": "20"}, "items": [pod(C, 5)]}
+
+    cache = Cache(
+        SimpleNamespace(pages=pages), PODS, lambda body: body["metadata"]["resourceVersion"]
+    )
+    for stale in (pod(A, 10), pod(C, 900), pod(Key("shop", "d"), 901)):
+        cache.observe(stale)
+    assert await cache.relist("shop") == 20
+    assert dict(cache.items()) == {B: "21", C: "5"}

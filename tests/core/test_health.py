@@ -64,7 +64,7 @@ def test_only_a_fault_that_another_replica_might_lack_makes_it_unfit_to_lead(hea
     health.report(Source.LEASE, "nobody renews it")
     break_watch(health, "shop", Source.PODS)
     assert health.fit_to_lead
-    break_watch(health, "pay", Source.PODS, forbidden=False)
+    break_watch(health, "pay", Source.PODS, loaded=False, forbidden=False)
     assert not health.fit_to_lead
 
 

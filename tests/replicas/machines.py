@@ -110,7 +110,7 @@ class Machine:
     def mark(self, planner, key, _priority):
         self._jobs[key] = planner
 
-    async def call(self, method, path, body=None, query=None, timeout=None):
+    async def call(self, method, path, body=None, query=None):
         if query == DRY_RUN:
             raise ApiError(422, "it has no name")
         if method != "GET" and self.world.delays_write(
@@ -127,7 +127,8 @@ class Machine:
 
     def use_api(self):
         api, rng = self.world.api, self.world.rng
-        finish(self.instances.check_deletions())
+        for check in self.instances.deletions.due_checks():
+            finish(check)
         if self._watched < len(api.history) and rng.random() < 0.7:
             for body, deleted in api.history[self._watched :]:
                 self.instances.cache.observe(body, deleted=deleted)

@@ -80,7 +80,7 @@ class Gateway:
         pods = self.registry.pods
         caller.check_confirmed()
         if key.namespace not in self.registry.namespaces:
-            await self._store.check_namespace(key.namespace)
+            await self._store.refresh_namespace(key.namespace)
         if refusal := self._store.health.refusal_in(key.namespace):
             raise refusal
         if spec.address and not pods.at(spec.address) and pods.last_at(spec.address):

@@ -79,7 +79,7 @@ class Store:
         With a namespace, a pod of any other may stay unknown.
         """
 
-    async def check_namespace(self, namespace: str) -> None:
+    async def refresh_namespace(self, namespace: str) -> None:
         """Tell `health` whether it is gone."""
 
     def check_writable(self, namespace: str) -> None:

@@ -68,7 +68,7 @@ class Cache(Generic[T]):
         metadata = body["metadata"]
         key, uid, version = key_of(body), metadata["uid"], int(metadata["resourceVersion"])
         known = self.get(key)
-        # One that only left our selector goes on, at the version of its deletion.
+        # An object that leaves our selector is reported as deleted, but it may come back later.
         if version < self._deleted.get(uid, 0):
             return
         if deleted:
@@ -76,7 +76,7 @@ class Cache(Generic[T]):
         if known and version < known.version:
             return
         if known and (deleted or known.uid != uid):
-            self._drop(key, version)
+            self._drop_deleted(key, version)
             known = None
         if not deleted and (known is None or version > known.version):
             self._store(key, body)
@@ -84,23 +84,24 @@ class Cache(Generic[T]):
     async def relist(self, namespace: str) -> int:
         """Replace what we hold of a namespace, and return the version to watch from."""
         # The list is newer than all of these. Only what arrives meanwhile can be newer still.
-        before, version = {key: stored[:2] for key, stored in self._entries(namespace)}, 0
+        before = {key: stored[:2] for key, stored in self._entries(namespace)}
+        listed, version = set(), 0
         async for page in self._api.pages(self.kind.collection(namespace), self.selection):
             version = int(page["metadata"]["resourceVersion"])
             for body in page["items"]:
-                key = key_of(body)
-                if before.pop(key, None) == self._identity(key):
+                listed.add(key := key_of(body))
+                if before.get(key) == self._identity(key):
                     self._replace(key, body, version)
                 else:
                     self.observe(body)
-        for key, identity in before.items():
-            if identity == self._identity(key):
-                self._lose(key, version)
+        for key, stored in list(self._entries(namespace)):
+            if key not in listed and (stored.version <= version or stored[:2] == before.get(key)):
+                self._drop_missing(key, version)
         return version
 
     def clear(self, namespace: str) -> None:
         for key, stored in list(self._entries(namespace)):
-            self._lose(key, stored.version)
+            self._drop_missing(key, stored.version)
 
     async def search(self, namespace: str, field_selector: str, timeout: float) -> None:
         path, query = self.kind.collection(namespace), {"fieldSelector": field_selector}
@@ -112,7 +113,7 @@ class Cache(Generic[T]):
         if body := await self._api.find(self.kind.path(key), timeout):
             self.observe(body)
         elif known:
-            self._gone(key, known.uid)
+            self._note_not_found(key, known.uid)
 
     # Writes. Each is conditional on what we last saw; if that was stale, we look again.
 
@@ -140,7 +141,7 @@ class Cache(Generic[T]):
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
-        self._gone(key, stored.uid)
+        self._note_not_found(key, stored.uid)
 
     async def _write(
         self, key: Key, known: Stored[T] | None, method: str, path: str, body: Json | list[Json]
@@ -168,7 +169,7 @@ class Cache(Generic[T]):
         uid, version = body["metadata"]["uid"], int(body["metadata"]["resourceVersion"])
         self._deleted.pop(uid, None)
         if (known := self.get(key)) and known.uid != uid:
-            self._lose(key, list_version)
+            self._drop_missing(key, list_version)
         if self._identity(key) != (uid, version):
             self._store(key, body)
 
@@ -178,17 +179,17 @@ class Cache(Generic[T]):
         self._namespaces.setdefault(key.namespace, {})[key] = stored
         self._listener(key, known.value if known else None, stored.value)
 
-    def _lose(self, key: Key, version: int) -> None:
+    def _drop_missing(self, key: Key, version: int) -> None:
         if self._on_missing:
             self._on_missing(key, self._pop(key, version))
         else:
-            self._drop(key, version)
+            self._drop_deleted(key, version)
 
-    def _gone(self, key: Key, uid: str) -> None:
+    def _note_not_found(self, key: Key, uid: str) -> None:
         if (known := self.get(key)) and known.uid == uid:
-            self._drop(key, sys.maxsize)
+            self._drop_deleted(key, sys.maxsize)
 
-    def _drop(self, key: Key, version: int) -> None:
+    def _drop_deleted(self, key: Key, version: int) -> None:
         self._listener(key, self._pop(key, version), None)
 
     def _pop(self, key: Key, version: int) -> T:

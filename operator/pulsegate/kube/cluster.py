@@ -91,7 +91,9 @@ class Cluster(Store):
 
     @property
     def vitals(self) -> Vitals:
-        return Vitals(*self._writer.backlog(), self._writer.outcomes, watch_ages(self._watches))
+        return Vitals(
+            *self._writer.depths_and_age(), self._writer.outcomes, watch_ages(self._watches)
+        )
 
     @property
     def fatal_error(self) -> str | None:
@@ -103,7 +105,7 @@ class Cluster(Store):
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         tasks.create_task(self._monitor.run(), name="monitor")
         tasks.create_task(self._namespaces.run(), name="namespaces")
-        tasks.create_task(self._instances.keep_checking_deletions(), name="deletions")
+        tasks.create_task(self._instances.deletions.run(), name="deletions")
         await self._monitor.wait_until_all_is_well()
         if not self._settings.peer_secret:
             tasks.create_task(self._keep_peer_secret(), name="peer secret")
@@ -126,9 +128,9 @@ class Cluster(Store):
     async def look_for_pod(self, ip: str, namespace: str | None) -> None:
         await self._lookup.refresh(ip, namespace)
 
-    async def check_namespace(self, namespace: str) -> None:
+    async def refresh_namespace(self, namespace: str) -> None:
         if not self.health.has_fault(Source.API_SERVER):
-            await self._namespaces.check(namespace)
+            await self._namespaces.refresh(namespace)
 
     def check_writable(self, namespace: str) -> None:
         if reason := self.health.why_not_writable(namespace):

@@ -47,7 +47,6 @@ class CredentialSources:
         self.cache.subscribe(lambda key, _, login: self.credentials.set_secret(key, login))
         self._api = api
         self._budget = AsyncLimiter(REVIEWS_PER_SECOND, 1)
-        # Reviews share the client's connections with the Lease, and must not take them all.
         self._slots = asyncio.Semaphore(MOST_REVIEWS_IN_FLIGHT)
 
     async def _review_client(self, token: str) -> Grant | None:

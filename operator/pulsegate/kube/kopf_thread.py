@@ -69,8 +69,12 @@ class KopfThread:
     # The rest runs in kopf's thread.
 
     def _run_loop(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._run())
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(self._run())
+        except BaseException as error:
+            if not self._stopped.done():
+                self._stopped.set_result(repr(error))
 
     async def _run(self) -> None:
         client = self._api.client
@@ -86,13 +90,8 @@ class KopfThread:
             login = kopf.AiohttpSession(server=client.configuration.host, aiohttp_session=session)
             try:
                 self._stopped.set_result(await self._operate(login))
-            except Exception as error:
-                self._stopped.set_result(repr(error))
-            # A watcher can swallow a cancellation, which is why `kopf.operator` may never return.
-            while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks, timeout=0.1)
+            finally:
+                await _cancel_other_tasks()
 
     async def _operate(self, login: kopf.AiohttpSession) -> str:
         namespaces = {watch.namespace for watch in self._watches.values()} - {EVERYWHERE}
@@ -197,6 +196,14 @@ def _call_in(
     # kopf's loop is closed once it has stopped, and the main one as the process exits.
     with contextlib.suppress(RuntimeError):
         loop.call_soon_threadsafe(function, *arguments)
+
+
+async def _cancel_other_tasks() -> None:
+    """A watcher can swallow a cancellation, which is why `kopf.operator` may never return."""
+    while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.1)
 
 
 async def _open(

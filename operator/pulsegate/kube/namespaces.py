@@ -25,13 +25,13 @@ class Namespaces:
         """`listed` are those that the settings name."""
         self._listed = listed
         # A fleet that starts at once shares one question.
-        self.check = alru_cache(maxsize=MAX_GONE_REMEMBERED, ttl=CHECK_PERIOD)(self._check)
+        self.refresh = alru_cache(maxsize=MAX_GONE_REMEMBERED, ttl=CHECK_PERIOD)(self._check)
         self._api = api
         self._health = health
         self._on_gone = on_gone
         self._suspects: set[str] = set()
         self._checking: set[str] = set()
-        # When each was last found gone, longest ago first.
+        # When each that is not listed was last found gone, longest ago first.
         self._gone = OrderedDict[str, float]()
         api.on_failure(self._on_failure)
 
@@ -41,7 +41,8 @@ class Namespaces:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(CHECK_PERIOD)
-            suspects, self._suspects = self._suspects | (self._gone.keys() & self._listed), set()
+            suspects = self._suspects.union(filter(self._health.is_gone, self._listed))
+            self._suspects = set()
             await asyncio.gather(*map(self._check, suspects))
             self._forget_old()
 
@@ -63,9 +64,10 @@ class Namespaces:
         self._gone.pop(namespace, None)
         status = Status(NamespaceState.GONE, "it does not exist, or is being deleted")
         self._health.report_namespace(namespace, Source.NAMESPACE, status if gone else None)
-        if gone:
+        if gone and namespace not in self._listed:
             self._gone[namespace] = time.monotonic()
             self._forget_old()
+        if gone:
             self._on_gone(namespace)
 
     async def _is_gone(self, namespace: str) -> bool:

@@ -43,36 +43,42 @@ class PodLookup:
         scopes = (EVERYWHERE, *namespaces)
         self._searches = {scope: AsyncLimiter(SEARCHES_PER_SECOND, 1) for scope in scopes}
         self._reads = {scope: AsyncLimiter(READS_PER_SECOND, 1) for scope in self._scopes}
-        # A pod that starts with many requests asks once, and so does a caller that is no pod.
-        self.refresh = alru_cache(maxsize=4096, ttl=ANSWER_GOOD_FOR)(self._refresh)
+        # A pod that sends many requests is asked about once, and so is a caller that is no pod.
+        self._find_once = alru_cache(maxsize=4096, ttl=ANSWER_GOOD_FOR)(self._find)
 
-    async def _refresh(self, ip: str, namespace: str | None) -> None:
+    async def refresh(self, ip: str, namespace: str | None) -> None:
         """Return once `pods.at(ip)` can be believed, or raise Unavailable.
 
         If the caller names a namespace, a pod of any other need not be found.
         """
-        unsure = Unavailable(
-            f"cannot tell just now whether {ip} is a pod's address: try again, or send a credential"
-        )
-        if self._health.has_fault(Source.API_SERVER):
-            raise unsure
-        if await self._has_confirmed_pod(ip):
-            return
-        budget = namespace if namespace and namespace in self._searches else EVERYWHERE
-        scopes = [budget] if budget else self._scopes
-        answered = await self._search(ip, budget, scopes)
-        if not (await self._has_confirmed_pod(ip) if self._pods.at(ip) else answered):
-            raise unsure
+        if self._health.has_fault(Source.API_SERVER) or not await self._find_once(ip, namespace):
+            raise Unavailable(
+                f"cannot tell just now whether {ip} is a pod's address: "
+                "try again, or send a credential"
+            )
 
-    async def _has_confirmed_pod(self, ip: str) -> bool:
+    async def _find(self, ip: str, namespace: str | None) -> bool:
+        if await self._has_confirmed_pod(ip, searched=False):
+            return True
+        searched = await self._search(ip, namespace)
+        if self._pods.at(ip):
+            return await self._has_confirmed_pod(ip, searched=searched)
+        return searched
+
+    async def _has_confirmed_pod(self, ip: str, *, searched: bool) -> bool:
         known = self._pods.at(ip)
-        if known and self._health.is_stale(Source.PODS, known.key.namespace):
-            was_read, now_there = await self._read(known.key), self._pods.at(ip)
-            return was_read and now_there is not None and now_there.key == known.key
-        return known is not None
+        if known is None or not self._health.is_stale(Source.PODS, known.key.namespace):
+            return known is not None
+        if not await self._read(known.key):
+            # If the API server turns out to be away, nothing can have changed.
+            return not self._health.is_stale(Source.PODS, known.key.namespace)
+        current = self._pods.at(ip)
+        if current is None or current.key != known.key:
+            return False
+        # A terminating pod's object may still show an address that has passed to another pod.
+        return searched or not current.pod.ended
 
     async def _read(self, key: Key) -> bool:
-        """True if it could be read, or if the API server is away and so nothing can change."""
         reads = self._reads.get(key.namespace) or self._reads[EVERYWHERE]
         if not reads.has_capacity():
             return False
@@ -82,11 +88,11 @@ class PodLookup:
         except ApiError as error:
             if error.failure is Failure.UNAVAILABLE:
                 await self._ping()
-            return not self._health.is_stale(Source.PODS, key.namespace)
+            return False
         return True
 
-    async def _search(self, ip: str, budget: str, scopes: list[str]) -> bool:
-        """Whether each of the scopes has answered."""
+    async def _search(self, ip: str, namespace: str | None) -> bool:
+        """Whether it has been searched for wherever it could be."""
 
         async def search(scope: str) -> bool:
             with contextlib.suppress(ApiError):
@@ -94,9 +100,17 @@ class PodLookup:
                 return True
             return False
 
+        budget = namespace if namespace and namespace in self._searches else EVERYWHERE
         if not self._searches[budget].has_capacity():
             await asyncio.sleep(WATCH_DELAY)
             return False
         await self._searches[budget].acquire()
-        existing = (scope for scope in scopes if not self._health.is_gone(scope))
-        return all(await asyncio.gather(*map(search, existing)))
+        scopes = [budget] if budget else self._scopes
+        searches = [search(scope) for scope in scopes if not self._health.is_gone(scope)]
+        complete, known = True, self._pods.at(ip)
+        for answered in asyncio.as_completed(searches):
+            complete &= await answered
+            # A new pod need not wait for a namespace that is slow to answer.
+            if (found := self._pods.at(ip)) and found != known and not found.pod.ended:
+                return False
+        return complete

@@ -51,7 +51,7 @@ class Watch:
 
     @property
     def forbidden(self) -> bool:
-        """This one or, while it waits for another's first list, that one."""
+        """Whether it lacks its right, or waits for the first list of a watch that does."""
         if self._after and not self._after._loaded.is_set():
             return self._after.forbidden
         return self._error is not None and self._error.failure is Failure.NO_RIGHT

@@ -48,10 +48,13 @@ class Watches:
     @property
     def loading(self) -> bool:
         """A replica starts without a namespace that cannot be loaded, if it has any other."""
-        groups = self._by_namespace.values()
-        waiting = [watches for watches in groups if not all(watch.current for watch in watches)]
-        hopeless = (any(watch.hopeless for watch in watches) for watches in waiting)
-        return len(waiting) == len(groups) or not all(hopeless)
+        loaded = 0
+        for watches in self._by_namespace.values():
+            if all(watch.current for watch in watches):
+                loaded += 1
+            elif not any(watch.hopeless for watch in watches):
+                return True
+        return loaded == 0
 
     def start_over(self, why: str) -> None:
         for watch in self.all:
@@ -69,15 +72,16 @@ class Watches:
         short_runs = 0
         while True:
             await until_reachable()
-            started = time.monotonic()
             self._kopf = KopfThread(self._api, self._handlers, self.all)
             running = asyncio.create_task(self._kopf.run(), name="kopf")
-            if not (await asyncio.wait([running], timeout=STEADY_AFTER))[0]:
+            await asyncio.wait([running], timeout=STEADY_AFTER)
+            if running.done():
+                short_runs += 1
+            else:
                 short_runs, self.fatal_error = 0, None
             why = f"kopf has stopped: {await running}"
             log.warning("the watches will start again, as %s", why)
             self.start_over(why)
-            short_runs += time.monotonic() - started < STEADY_AFTER
             if short_runs >= MAX_SHORT_RUNS:
                 self.fatal_error = f"{why}, {short_runs} times in a row"
             await asyncio.sleep(RESTART_PAUSE * min(short_runs, MAX_SHORT_RUNS))

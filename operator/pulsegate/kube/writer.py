@@ -18,10 +18,12 @@ from pulsegate.health import Health, NamespaceState, Source, Status
 from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
 
+# A namespace's writes in flight. One that is backing off has a single slot.
+SLOTS_PER_NAMESPACE = 8
 # With this many writes in flight, only a namespace that has none may start another...
-SHARED_SLOTS = 8
+SHARED_SLOTS = 32
 # ...up to this many.
-MAX_IN_FLIGHT = 64
+MAX_IN_FLIGHT = 96
 FIRST_JOB_BACKOFF = 0.25
 MAX_JOB_BACKOFF = 4.0
 FIRST_NAMESPACE_BACKOFF = 0.05
@@ -125,7 +127,7 @@ class Writer:
         backlog = self._backlogs.get(namespace)
         return len(backlog.queues[priority]) if backlog else 0
 
-    def backlog(self) -> tuple[dict[str, int], float]:
+    def depths_and_age(self) -> tuple[dict[str, int], float]:
         """How many writes of each priority wait, and for how long the oldest has."""
         now, counts = time.monotonic(), Counter(self._busy.values())
         for backlog in self._backlogs.values():
@@ -174,10 +176,10 @@ class Writer:
             return False
         if self._following():
             return True
-        if backlog.in_flight and (backlog.backoff or self._in_flight >= SHARED_SLOTS):
-            return False
+        slots = 1 if backlog.backoff or self._in_flight >= SHARED_SLOTS else SLOTS_PER_NAMESPACE
         return (
-            self._in_flight < MAX_IN_FLIGHT
+            backlog.in_flight < slots
+            and self._in_flight < MAX_IN_FLIGHT
             and time.monotonic() >= backlog.resume_at
             and self._holding()
             and not self._health.why_not_writable(namespace)

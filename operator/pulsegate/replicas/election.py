@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from pulsegate.replicas.follower import Follower
+from pulsegate.replicas.leader import Leader
 from pulsegate.replicas.messages import Presence, Term
 from pulsegate.replicas.replica import STALLED, Replica
 from pulsegate.replicas.timing import (
@@ -120,8 +121,9 @@ class Election:
             # A peer has told us of a term since, so this may be the older news.
             replica.rumour = True
             return None
-        # If the Lease is deleted, or restored to an earlier epoch, its holder puts it back.
-        if tenancy is None or tenancy.term.epoch < self._seen.term.epoch:
+        # If the Lease is deleted, or restored to an earlier epoch, a live leader puts it back.
+        is_led = isinstance(replica.role, Leader) or replica.role.hears_leader
+        if tenancy is None or (is_led and tenancy.term.epoch < self._seen.term.epoch):
             tenancy = self._seen
         self._observe(tenancy)
         term = tenancy.term

@@ -44,8 +44,12 @@ class Follower:
         return max(self.heard, self._started)
 
     @property
+    def hears_leader(self) -> bool:
+        return self._ledger.monotonic() - self.heard < QUIET
+
+    @property
     def has_fit_peer(self) -> bool:
-        return self._leader_fit and self._ledger.monotonic() - self.heard < QUIET
+        return self._leader_fit and self.hears_leader
 
     def disregard_earlier_updates(self) -> None:
         self._answered, self.current = self._sent, False

@@ -75,20 +75,22 @@ class Door:
         self._check_open()
         credentials = self._store.credentials
         source = None if forwarded else peer
-        if credentials is None:
-            unconfirmed = not (namespace or await self._confirm_address(source, None, beat=beat))
-            resident = None if namespace else self._registry.pods.last_at(source)
-            namespace = namespace or (resident.key.namespace if resident else self._default)
-            caller = Caller(namespace, source, unconfirmed=unconfirmed)
+        if credentials is None and namespace:
+            caller = Caller(namespace, source)
+        elif credentials is None:
+            confirmed = await self._confirm_address(source, None, beat=beat)
+            resident = self._registry.pods.last_at(source)
+            namespace = resident.key.namespace if resident else self._default
+            caller = Caller(namespace, source, unconfirmed=not confirmed)
         elif authorization:
             allowed, pod, _, _ = await self._grant(credentials, authorization, peer, namespace)
             namespace = _choose(namespace, allowed, "credential is good for")
             caller = Caller(namespace, source, pod, None, allowed[namespace])
         else:
-            unconfirmed = not await self._confirm_address(source, namespace, beat=beat)
+            confirmed = await self._confirm_address(source, namespace, beat=beat)
             resident = self._registry.pods.at(source) or await self._unknown_pod(source, namespace)
             namespace = _choose(namespace, (resident.key.namespace,), "pod is in")
-            caller = Caller(namespace, source, confined_to=resident, unconfirmed=unconfirmed)
+            caller = Caller(namespace, source, confined_to=resident, unconfirmed=not confirmed)
 
         if caller.namespace not in (self._served or self._registry.namespaces):
             check_namespace(caller.namespace)
@@ -96,7 +98,7 @@ class Door:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
         if self._health.is_gone(caller.namespace):
             # It may be back.
-            await self._store.check_namespace(caller.namespace)
+            await self._store.refresh_namespace(caller.namespace)
         if refusal := self._health.refusal_in(caller.namespace):
             raise refusal
         return caller
@@ -165,7 +167,7 @@ class Door:
     async def _confirm_address(
         self, source: str | None, namespace: str | None, *, beat: bool
     ) -> bool:
-        """While its watch is broken, a pod's address may pass to another. False if unsure."""
+        """Look the address up if its pod's watch is broken. False if that is skipped for a beat."""
         pod = self._registry.pods.at(source)
         if not (source and pod and self._health.is_stale(Source.PODS, pod.key.namespace)):
             return True

@@ -7,18 +7,17 @@ An Ephemeral instance ends with its object only if someone deleted that very obj
 went with its CRD, or is just missing from a list, the instance stays and is written again.
 """
 
-import asyncio
 import logging
 
-from pulsegate.kube.api import DRY_RUN, INSTANCES, Api, Json
+from pulsegate.kube.api import INSTANCES, Api, Json
 from pulsegate.kube.cache import Cache, key_of
+from pulsegate.kube.controllers.deletions import Deletions
 from pulsegate.kube.controllers.events import Events
 from pulsegate.kube.controllers.instance_writes import (
     InstanceObject,
     InstanceWrites,
     registered_spec,
 )
-from pulsegate.kube.errors import ApiError, Failure
 from pulsegate.kube.objects import read_object
 from pulsegate.kube.status import InstanceStatus, timestamp
 from pulsegate.kube.writer import Priority, Writer
@@ -27,8 +26,6 @@ from pulsegate.registry.spec import InstanceSpec, Lifecycle
 from pulsegate.replicas.ledger import Ledger
 
 log = logging.getLogger(__name__)
-
-CHECK_TIMEOUT = 1.0
 
 EDIT_UNDONE = Cause(
     "EditUndone",
@@ -40,14 +37,11 @@ EDIT_UNDONE = Cause(
 class Instances:
     def __init__(self, api: Api, ledger: Ledger, writer: Writer, events: Events) -> None:
         self.cache = Cache(api, INSTANCES, self._read)
-        self._api = api
         self._ledger = ledger
         self._registry = ledger.registry
         self.writes = InstanceWrites(self.cache, ledger, writer, events)
         self._events = events
-        # By namespace, Ephemeral instances whose objects were deleted, perhaps with their CRD.
-        self._unchecked: dict[str, set[Key]] = {}
-        self._check_due = asyncio.Event()
+        self.deletions = Deletions(api, ledger, self.writes.mark)
         ledger.revert = self._revert
         self.cache.subscribe(self._on_object, self._on_missing)
         self._registry.subscribe(self._on_change)
@@ -125,7 +119,7 @@ class Instances:
             return
         if new and not new.deleting and key in self._ledger.deletions:
             # A new object has its name, so the CRD is not going.
-            self._confirm_deletion(key)
+            self.deletions.confirm(key)
             self.writes.tombstones.discard(key)
         if new is None or new.deleting:
             if key in self.writes.tombstones:
@@ -145,44 +139,16 @@ class Instances:
 
     def _on_missing(self, key: Key, old: InstanceObject) -> None:
         if key in self.writes.tombstones or not self._is_ephemeral(key):
-            return self._on_object(key, old, None)
-        self.writes.sent.pop(key, None)
-        return self.writes.mark(key, Priority.CREATE)
+            self._on_object(key, old, None)
+        else:
+            self.writes.sent.pop(key, None)
+            self.writes.mark(key, Priority.CREATE)
 
     def forget_namespace(self, namespace: str) -> None:
         if not self._registry.following:
             for instance in self._registry.of_namespace(namespace):
                 self._registry.forget(instance.key)
         self.writes.forget_namespace(namespace)
-
-    # Deletions. The watch reports those of a CRD's objects just as it does any other.
-
-    async def keep_checking_deletions(self) -> None:
-        while True:
-            await self._check_due.wait()
-            self._check_due.clear()
-            await self.check_deletions()
-
-    async def check_deletions(self) -> None:
-        """One question for each namespace settles all that were seen before it was asked."""
-        unchecked, self._unchecked = self._unchecked, {}
-        for namespace, keys in unchecked.items():
-            on_purpose = await self._crd_stays(namespace)
-            for key in keys & self._ledger.deletions.keys():
-                if not on_purpose:
-                    del self._ledger.deletions[key]
-                elif not self._registry.following:
-                    self._confirm_deletion(key)
-                self.writes.mark(key, Priority.CREATE)
-
-    async def _crd_stays(self, namespace: str) -> bool:
-        """A CRD that is being deleted refuses every create, before it looks at the object."""
-        path, nameless = INSTANCES.collection(namespace), INSTANCES.new({})
-        try:
-            await self._api.call("POST", path, nameless, query=DRY_RUN, timeout=CHECK_TIMEOUT)
-        except ApiError as error:
-            return error.failure in (Failure.REJECTED, Failure.NO_NAMESPACE)
-        return True
 
     def _on_deleted(self, key: Key) -> None:
         if self._is_ephemeral(key):
@@ -193,14 +159,7 @@ class Instances:
     def _suspect_deletion(self, key: Key, stamp: int) -> None:
         self._ledger.deletions[key] = stamp
         if self._is_ephemeral(key):
-            self._unchecked.setdefault(key.namespace, set()).add(key)
-            self._check_due.set()
-
-    def _confirm_deletion(self, key: Key) -> None:
-        """Its client may have registered again since."""
-        if self._ledger.has_vanished(key):
-            self._registry.forget(key)
-        self._ledger.deletions.pop(key, None)
+            self.deletions.check(key)
 
     def _is_ephemeral(self, key: Key) -> bool:
         instance = self._registry.get(key)

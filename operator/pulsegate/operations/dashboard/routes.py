@@ -15,7 +15,6 @@ from pulsegate.operations.dashboard.query import Query
 from pulsegate.registry.problems import understood
 from pulsegate.registry.sharing import Scope, Sharing
 from pulsegate.replicas.follower import Follower
-from pulsegate.replicas.timing import QUIET
 from pulsegate.web.router import HEADERS_BY_STATUS, Route
 
 HEADERS = {
@@ -56,7 +55,7 @@ class Dashboard:
             query.model_dump(mode="json", exclude_none=True),
         )
         role, leader, page = self._replica.role, self._replica.term.leader, None
-        if leader and isinstance(role, Follower) and self._replica.monotonic() - role.heard < QUIET:
+        if leader and isinstance(role, Follower) and role.hears_leader:
             page = await self._questions.ask(leader, "page", *asked)
         return _html(*(page or await self._draw(*asked)))
 
