@@ -16,6 +16,7 @@ from pulsegate.errors import NotFound, Refusal, Unavailable
 
 LOADING = "pulsegate is loading the registry"
 SHUTTING_DOWN = "pulsegate is shutting down"
+FULLY_IMPAIRED = 1_000_000
 
 
 class ReplicaState(StrEnum):
@@ -112,8 +113,8 @@ class Health:
     def __init__(self, cut_off: Callable[[], str | None]) -> None:
         """`cut_off` says why this replica's copy of the registry is not current, if it is not."""
         self.loaded = self.draining = self.stopped = False
-        # Whether this replica has long been unfit to lead, while another has been fit.
-        self.alone_unfit = False
+        # Whether this replica has long been more impaired than another, so its faults are its own.
+        self.worse_than_peer = False
         self._cut_off = cut_off
         self._faults: dict[Source, str] = {}
         self._namespaces: dict[str, dict[Source, Status[NamespaceState]]] = {}
@@ -188,9 +189,14 @@ class Health:
         return None if REPLICA_RULES[state].answers else reason
 
     @property
-    def fit_to_lead(self) -> bool:
-        """Another replica would do no better with an unrenewed Lease, or a tenant's lost right."""
-        return not (self._failing_watches or self._faults.keys() - {Source.LEASE})
+    def impairment(self) -> int:
+        """How much of a leader's work this replica could not do. The least impaired should lead.
+
+        An unrenewed Lease or a tenant's lost right does not count: no replica would do better.
+        """
+        return (
+            FULLY_IMPAIRED if self._faults.keys() - {Source.LEASE} else len(self._failing_watches)
+        )
 
     def has_fault(self, source: Source) -> bool:
         return source in self._faults
@@ -239,7 +245,7 @@ class Health:
 
         While the API server is away for everyone they cannot, so memory is as good as a watch.
         """
-        if Source.API_SERVER in self._faults and not self.alone_unfit:
+        if Source.API_SERVER in self._faults and not self.worse_than_peer:
             return False
         if watch in self._faults:
             return True

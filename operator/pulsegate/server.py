@@ -8,11 +8,12 @@ import secrets
 import signal
 import socket
 import time
+from functools import partial
 
 from pulsegate.errors import Fatal
 from pulsegate.front import Front
 from pulsegate.gateway.store import Store
-from pulsegate.health import Health, ReplicaState
+from pulsegate.health import Health, ReplicaState, Source
 from pulsegate.kube.api import Api
 from pulsegate.kube.cluster import Cluster
 from pulsegate.operations.health_log import HealthLog
@@ -39,16 +40,15 @@ async def serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     certificate = Certificate(settings.tls_dir) if settings.tls_dir else None
-    registry = Registry(Clock(time.monotonic, time.time), settings.max_instances)
-    replica = Replica(registry, _identity(settings), time.monotonic)
+    health = Health(cut_off=lambda: None if settings.standalone else replica.problem)
+    clock = Clock(time.monotonic, time.time)
+    registry = Registry(clock, settings.max_instances, partial(health.is_stale, Source.PODS))
+    replica: Replica = Replica(registry, _identity(settings), time.monotonic)
     publisher = Publisher(registry.pods, settings.allow_cidr)
     if settings.standalone:
-        store = Store(replica, Health(cut_off=lambda: None))
+        store = Store(replica, health)
     else:
-        api, health = (
-            await Api.connect(in_cluster=settings.in_cluster),
-            Health(lambda: replica.problem),
-        )
+        api = await Api.connect(in_cluster=settings.in_cluster)
         store = Cluster(api, replica, health, publisher, settings)
     front = Front(store, settings)
     probes = Probes(registry, publisher, lambda: store.may_expire)

@@ -155,6 +155,31 @@ async def test_a_namespace_that_loads_late_keeps_its_instances_gates_and_slices(
     assert await objects() == before
 
 
+@when_listed
+async def test_a_stale_pod_keeps_no_address_from_a_pod_that_is_watched(site, clients):
+    await site.bystander.add_pod("older", ip=None)
+    await asyncio.sleep(1)  # Creation times have whole seconds.
+    await site.tenant.add_pod("newer", POD)
+    await becomes(statuses(await clients(site.tenant, POD)), [200, 200])
+    async with faults.role_deleted(site):
+        await becomes(site.degraded, [{f"{site.tenant.name} Forbidden"}] * 2)
+        await site.tenant.delete_pod("newer")
+        await site.bystander.set_pod_status("older", podIP=POD)
+        await becomes(statuses(await clients(site.bystander, POD)), [200, 200], timeout=10)
+
+
+@when_listed
+async def test_a_namespace_that_is_made_again_at_once_inherits_no_instance(site, clients):
+    await (await clients(site.tenant))[0].register("a", lease=LASTING)
+    await becomes(standing(site.tenant, "a"), HEALTHY)
+    async with faults.namespace_deleted(site):
+        pass
+    fleets = await clients(site.tenant)
+    await becomes(statuses(fleets), [200, 200])
+    await becomes(listings(fleets), [set(), set()], timeout=10)
+    await stays(site.tenant.phases, {}, 3)
+
+
 async def test_logins_that_cannot_be_read_are_not_called_wrong(site, clients):
     tenant = site.tenant
     old = await clients(tenant, headers=await tenant.add_login("old", "old", "password"))

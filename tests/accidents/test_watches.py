@@ -1,5 +1,6 @@
 """Whatever breaks a watch, pulsegate says so, grants nothing on old news, and catches up."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -14,7 +15,7 @@ from sandbox.fleet import Fleet
 from sandbox.nacos import Nacos
 from sandbox.namespace import Namespace
 from sandbox.process import until
-from sandbox.server import Pulsegate, install_chart
+from sandbox.server import Pulsegate, install_chart, install_crds
 from sandbox.wire import http_response
 from tests.support import (
     BRISK,
@@ -66,6 +67,27 @@ async def test_the_crds_can_go_and_come_back(site, clients):
     assert await statuses(await clients(tenant, POD))() == [403, 403]
     await becomes(site.degraded, WELL)
     assert not fleets[0].forgotten
+
+
+async def test_a_crd_that_a_finalizer_holds_degrades_the_replicas_and_blames_no_tenant(
+    site, clients
+):
+    fleets, held = await clients(site.bystander), f"{site.tenant.instances}/held"
+    await site.tenant.declare("held")
+    await site.cluster.call("PATCH", held, {"metadata": {"finalizers": ["example.com/hold"]}})
+    await fleets[0].register("a", lease=LASTING)
+    await becomes(standing(site.bystander, "a"), HEALTHY)
+    crd = "crd/serviceinstances.pulsegate.dev"
+    await site.home.kubectl("delete", crd, "--wait=false")
+    try:
+        await becomes(site.degraded, DEGRADED)
+        await stays(listings(fleets), [{"a"}, {"a"}], 2)
+        assert all("is being deleted: remove any finalizer" in each.log for each in site.serving)
+    finally:
+        await site.cluster.call("PATCH", held, {"metadata": {"finalizers": None}})
+        await site.home.kubectl("wait", "--for=delete", crd)
+        await install_crds(site.cluster)
+    await becomes(site.bystander.phases, {"a": "Healthy"})
 
 
 async def test_a_replica_that_starts_without_the_crds_waits_for_them(site):
@@ -150,14 +172,14 @@ async def test_a_terminating_pod_does_not_confirm_its_address(site, clients):
         assert await site.degraded() == DEGRADED
 
 
-async def test_a_deletion_holds_though_the_first_questions_about_its_crd_fail(site, clients):
+async def test_a_deletion_holds_though_a_webhook_fails_the_question_about_its_crd(site, clients):
     fleets = await clients(site.tenant)
     await fleets[0].register("a", lease=LASTING)
     await becomes(standing(site.tenant, "a"), HEALTHY)
-    with site.replicas.answered_with(http_response(429), b"dryRun"):
+    with site.replicas.answered_with(http_response(500), b"dryRun"):
         await site.tenant.kubectl("delete", "si", "a")
         await stays(site.tenant.phases, {}, 2)
-    await becomes(listings(fleets), [set(), set()])
+        await becomes(listings(fleets), [set(), set()])
 
 
 async def test_without_the_api_server_a_pod_is_still_known_by_its_address(site, clients):
@@ -256,6 +278,21 @@ async def test_a_restored_etcd_replaces_the_caches(site, clients):
     await becomes(statuses(await clients(tenant, POD)), [200, 200])
     await tenant.edit("edited", weight=2)
     await becomes(weights, [{"edited": 2, "ephemeral": 1}] * 2)
+
+
+async def test_a_replica_that_stood_still_through_a_restore_lists_again(site, clients):
+    follower, pod = (await site.replicas.follower()).process, await clients(site.tenant, POD)
+    async with faults.etcd_restored(site):
+        await site.tenant.add_pod("pod", POD)
+        await becomes(statuses(pod), [200, 200])
+        follower.freeze()
+        await asyncio.sleep(4)
+    # The new history passes the versions that the follower has seen.
+    for number in range(60):
+        await site.bystander.add_service(f"s{number}", None)
+    await asyncio.sleep(2)
+    follower.thaw()
+    await becomes(statuses(pod), [401, 401])
 
 
 async def test_kopf_is_started_again_and_if_that_does_not_help_one_replica_exits_at_a_time(

@@ -187,3 +187,21 @@ async def test_a_list_prunes_what_a_late_event_brought_and_keeps_what_is_newer()
         cache.observe(stale)
     assert await cache.relist("shop") == 20
     assert dict(cache.items()) == {B: "21", C: "5"}
+
+
+async def test_a_new_job_goes_before_those_that_keep_failing(writer):
+    attempts = []
+
+    async def attempt(key):
+        attempts.append(key)
+        if key != A:
+            raise ApiError(403, "denied")
+
+    plan = once_each(written := [], attempt)
+    for key in keys("shop", 8):
+        writer.mark(plan, key, Priority.CREATE)
+    await until(lambda: len(attempts) > 8)
+    before = len(attempts)
+    writer.mark(plan, A, Priority.CREATE)
+    await until(lambda: written)
+    assert attempts[before] == A

@@ -60,12 +60,14 @@ def test_a_broken_watch_is_stale_only_while_its_objects_can_change(health):
     assert not health.is_stale(Source.PODS, "shop")
 
 
-def test_only_a_fault_that_another_replica_might_lack_makes_it_unfit_to_lead(health):
+def test_only_a_fault_that_another_replica_might_lack_impairs_it(health):
     health.report(Source.LEASE, "nobody renews it")
     break_watch(health, "shop", Source.PODS)
-    assert health.fit_to_lead
+    assert health.impairment == 0
     break_watch(health, "pay", Source.PODS, loaded=False, forbidden=False)
-    assert not health.fit_to_lead
+    assert health.impairment == 1
+    health.report(Source.CRDS, "missing")
+    assert health.impairment > 1000
 
 
 @pytest.mark.parametrize("seed", range(20))

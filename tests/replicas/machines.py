@@ -3,6 +3,7 @@
 import contextlib
 from types import SimpleNamespace
 
+from pulsegate.health import Health
 from pulsegate.kube.api import DRY_RUN
 from pulsegate.kube.controllers.instances import Instances
 from pulsegate.kube.errors import ApiError
@@ -87,8 +88,8 @@ class Machine:
         self.peer = Peer(f"{seat}/{rng.getrandbits(32)}", seat)
         self.replica = Replica(self.registry, self.peer, monotonic)
         self.replica.wake = self._wake
-        self.election = Election(self.replica, lambda: True)
-        self.instances = Instances(self, self.replica.ledger, self, NO_EVENTS)
+        self.election = Election(self.replica, lambda: 0)
+        self.instances = Instances(self, self.replica.ledger, Health(lambda: None), self, NO_EVENTS)
         self.instances.cache._read = lambda body: body["read"]
         self.registry.set_pod(POD, Pod("uid", "203.0.113.1", containers_ready=True))
         self.woken = self.frozen = False
@@ -110,7 +111,7 @@ class Machine:
     def mark(self, planner, key, _priority):
         self._jobs[key] = planner
 
-    async def call(self, method, path, body=None, query=None):
+    async def call(self, method, path, body=None, query=None, timeout=None):
         if query == DRY_RUN:
             raise ApiError(422, "it has no name")
         if method != "GET" and self.world.delays_write(

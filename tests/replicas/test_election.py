@@ -11,12 +11,12 @@ from tests.core.world import World
 class Electorate:
     def __init__(self):
         self.time, self.lease = 0.0, None
-        self.fit, self.running = {}, {}
+        self.impairment, self.running = {}, {}
 
     def start(self, name):
         replica = Replica(World().registry, Peer(f"{name}/1", name), lambda: self.time)
-        self.fit[name] = True
-        self.running[name] = (replica, Election(replica, lambda: self.fit[name]))
+        self.impairment[name] = 0
+        self.running[name] = (replica, Election(replica, lambda: self.impairment[name]))
 
     def run(self, seconds):
         """Returns who has held the Lease meanwhile, in order."""
@@ -53,17 +53,18 @@ def two():
     return two
 
 
-def test_a_leader_that_alone_is_unfit_hands_over_and_does_not_take_the_lease_back(two):
-    two.fit["a"] = False
+@pytest.mark.parametrize("shared", [0, 5])
+def test_the_more_impaired_leader_hands_over_and_does_not_take_the_lease_back(two, shared):
+    two.impairment |= {"a": shared + 1, "b": shared}
     assert two.run(11) == ["a"]
-    assert two.run(3) == ["a", "b"]
-    two.fit["a"] = True
+    assert two.run(4) == ["a", "b"]
+    two.impairment["a"] = shared
     assert two.run(30) == ["b"]
 
 
 def test_a_fault_that_both_have_moves_nothing_though_they_notice_it_at_different_times(two):
-    for name, fit, seconds in (("a", False, 8), ("b", False, 60), ("b", True, 8), ("a", True, 8)):
-        two.fit[name] = fit
+    for name, impairment, seconds in (("a", 1, 8), ("b", 1, 60), ("b", 0, 8), ("a", 0, 8)):
+        two.impairment[name] = impairment
         assert two.run(seconds) == ["a"]
 
 

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # Longer than any news of an object can be under way.
 DELETIONS_REMEMBERED_FOR = 600
+NO_EFFECT = "it changed nothing: are the CRDs older than pulsegate, or does admission undo it?"
 
 
 class Stored(NamedTuple, Generic[T]):
@@ -103,10 +104,12 @@ class Cache(Generic[T]):
         for key, stored in list(self._entries(namespace)):
             self._drop_missing(key, stored.version)
 
-    async def search(self, namespace: str, field_selector: str, timeout: float) -> None:
+    async def search(self, namespace: str, field_selector: str, timeout: float) -> list[Key]:
         path, query = self.kind.collection(namespace), {"fieldSelector": field_selector}
-        for body in (await self._api.call("GET", path, query=query, timeout=timeout))["items"]:
+        found = (await self._api.call("GET", path, query=query, timeout=timeout))["items"]
+        for body in found:
             self.observe(body)
+        return list(map(key_of, found))
 
     async def refetch(self, key: Key, timeout: float = REQUEST_TIMEOUT) -> None:
         known = self.get(key)
@@ -150,7 +153,7 @@ class Cache(Generic[T]):
             self.observe(await self._api.call(method, path, body))
             if self.get(key) is known:
                 # Without a pause, the same write would follow at once, for ever.
-                raise ApiError(200, "it changed nothing: are the CRDs older than pulsegate?")
+                raise ApiError(200, NO_EFFECT)
         except ApiError as error:
             if error.status in (404, 409):
                 await self.refetch(key)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from typing import Any
 
 from pulsegate.errors import Unavailable
@@ -29,7 +30,7 @@ from pulsegate.registry.nacos_spec import NacosService
 from pulsegate.registry.publishing import Publisher
 from pulsegate.replicas.election import Election
 from pulsegate.replicas.replica import Replica
-from pulsegate.replicas.timing import HOLD
+from pulsegate.replicas.timing import CUT_OFF, HOLD
 from pulsegate.settings import Settings
 
 DRAIN_TIMEOUT = 5.0
@@ -48,14 +49,14 @@ class Cluster(Store):
         self._monitor = Monitor(api, health, settings)
         listed = {*served, *settings.credential_namespace}
         self._namespaces = Namespaces(api, health, listed, self._clear_namespace)
-        self._election = election = Election(replica, lambda: health.fit_to_lead)
+        self._election = election = Election(replica, lambda: health.impairment)
         self._lease = Lease(api, settings.own_namespace, election, replica.me, health, self._relist)
         writer = Writer(settings.write_rate, health, lambda: registry.following, election.holds)
         self._writer = writer
         self._events = events = Events(api, writer, registry)
         self._pods = Pods(api, registry, writer)
         self._registries = Registries(api, registry, writer, events, self._namespaces.suspect)
-        self._instances = Instances(api, replica.ledger, writer, events)
+        self._instances = Instances(api, replica.ledger, health, writer, events)
         self._services = Services(api, registry, publisher, writer, events)
         self._services.on_verdict = self._instances.writes.mark
         self._instances.writes.objections = {
@@ -106,7 +107,7 @@ class Cluster(Store):
         tasks.create_task(self._monitor.run(), name="monitor")
         tasks.create_task(self._namespaces.run(), name="namespaces")
         tasks.create_task(self._instances.deletions.run(), name="deletions")
-        await self._monitor.wait_until_all_is_well()
+        await self._monitor.wait_until_equipped()
         if not self._settings.peer_secret:
             tasks.create_task(self._keep_peer_secret(), name="peer secret")
         if self.credentials:
@@ -119,6 +120,7 @@ class Cluster(Store):
         if await self._lease.visit():
             self._take_over()
         tasks.create_task(self._lease.run(self._take_over), name="lease")
+        tasks.create_task(self._relist_after_stalls(), name="stalls")
         tasks.create_task(self._writer.run(), name="writer")
         refresh_rate = self._settings.refresh_rate
         tasks.create_task(self._instances.writes.refresh(refresh_rate), name="refresh")
@@ -181,6 +183,14 @@ class Cluster(Store):
     def _relist(self, why: str) -> None:
         for watches in self._watches:
             watches.start_over(why)
+
+    async def _relist_after_stalls(self) -> None:
+        """etcd may have been restored meanwhile, and have passed our versions again since."""
+        while True:
+            due = time.monotonic() + 1
+            await asyncio.sleep(1)
+            if time.monotonic() - due > CUT_OFF:
+                self._relist("this replica stood still for a while")
 
     def _warn(self, key: Key, cause: Cause) -> None:
         if key.name:

@@ -143,7 +143,9 @@ class KopfThread:
                 self._fail(watch, error, version)
                 continue
             self._responses[watch] = response
-            self._tell(watch.opened)
+            if not await self._ask(watch.accept_stream()):
+                response.close()
+                continue
             events = self._events(watch, response.content, version)
             response.content = cast(Any, _Stream(response.content, events))
             return response

@@ -53,7 +53,7 @@ class Lease:
             if self._election.due and await self.visit():
                 on_elected()
             self._health.report(Source.LEASE, None if self._election.storing else self._problem)
-            self._health.alone_unfit = self._election.alone_unfit
+            self._health.worse_than_peer = self._election.worse_than_peer
             await asyncio.sleep(HOLD if self._election.settled else 0.02)
 
     async def visit(self) -> bool:

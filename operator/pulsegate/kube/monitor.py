@@ -4,18 +4,20 @@ While no request fails, it asks nothing.
 """
 
 import asyncio
+import contextlib
 
 from async_lru import alru_cache
 
 from pulsegate.health import Health, Source
 from pulsegate.kube import rights
-from pulsegate.kube.api import INSTANCES, REGISTRIES, Api
+from pulsegate.kube.api import DRY_RUN, INSTANCES, REGISTRIES, Api
 from pulsegate.kube.errors import ApiError, Failure
 from pulsegate.settings import Settings
 
 CHECK_PERIOD = 1.0
 PING_TIMEOUT = 3.0
 
+_OUR_KINDS = (INSTANCES, REGISTRIES)
 _PINGED = (Source.API_SERVER, Source.ACCESS, Source.CRDS)
 
 
@@ -30,6 +32,8 @@ class Monitor:
         self._due = asyncio.Event()
         self._due.set()
         self._rights_due = True
+        # Where a create was last refused because its CRD is being deleted.
+        self._refused_at: str | None = None
         api.on_failure(self._on_failure)
 
     async def run(self) -> None:
@@ -39,24 +43,24 @@ class Monitor:
             await self.ping()
             if self._rights_due and not self._health.has_fault(Source.API_SERVER):
                 await self._check_rights()
-            if not self._all_is_well:
+            if self._rights_due:
                 self._due.set()
             await asyncio.sleep(CHECK_PERIOD)
 
-    async def wait_until_all_is_well(self) -> None:
-        while not self._all_is_well:
+    async def wait_until_equipped(self) -> None:
+        """Until the API server is reachable, and we have every right that a start needs."""
+        while self._rights_due or not self._is_reachable:
             await asyncio.sleep(0.02)
 
     async def wait_until_reachable(self) -> None:
         """Until the API server answers, knows us, and has the CRDs."""
         await self.ping()
-        while any(map(self._health.has_fault, _PINGED)):
-            self._due.set()
+        while not self._is_reachable:
             await asyncio.sleep(0.1)
 
     @property
-    def _all_is_well(self) -> bool:
-        return not (self._rights_due or any(map(self._health.has_fault, _PINGED)))
+    def _is_reachable(self) -> bool:
+        return not any(map(self._health.has_fault, _PINGED))
 
     def _on_failure(self, path: str, error: ApiError) -> None:
         if error.failure is Failure.NO_RIGHT and any(r.may_cover(path) for r in self._to_run):
@@ -64,6 +68,8 @@ class Monitor:
             self._due.set()
         elif error.failure in (Failure.UNAVAILABLE, Failure.UNAUTHORIZED, Failure.NO_KIND):
             self._due.set()
+        if error.failure is Failure.NO_KIND and error.status != 404:
+            self._refused_at = path
 
     async def _ping(self) -> None:
         """One request tells whether the API server answers, knows us, and has the CRDs."""
@@ -71,6 +77,7 @@ class Monitor:
         try:
             answer = await self._api.call("GET", INSTANCES.root, timeout=PING_TIMEOUT)
             reason = _missing_crd({resource["name"] for resource in answer["resources"]})
+            reason = reason or await self._terminating_crd()
         except ApiError as error:
             if error.failure is Failure.NO_KIND:
                 reason = _missing_crd(set())
@@ -82,6 +89,25 @@ class Monitor:
                 source, reason = Source.ACCESS, f"the API server turns pulsegate away: {error}"
         for each in _PINGED:
             self._health.report(each, reason if each is source else None)
+        if reason:
+            self._due.set()
+
+    async def _terminating_crd(self) -> str | None:
+        """An object's finalizer can hold one for ever, and discovery lists it all the while."""
+        path, self._refused_at = self._refused_at, None
+        kind = next((each for each in _OUR_KINDS if path and path.endswith(each.plural)), None)
+        if path and kind:
+            # If it is refused for the same reason, `_on_failure` notes that again.
+            with contextlib.suppress(ApiError):
+                await self._api.call(
+                    "POST", path, kind.new({}), query=DRY_RUN, timeout=PING_TIMEOUT
+                )
+        if kind and self._refused_at:
+            return (
+                f"the CRD {kind.plural}.{kind.group} is being deleted: remove any finalizer that "
+                "holds one of its objects, and then install it again"
+            )
+        return None
 
     async def _check_rights(self) -> None:
         needed = self._to_run if self._health.loaded else self._to_start
@@ -96,7 +122,7 @@ class Monitor:
 
 
 def _missing_crd(installed: set[str]) -> str | None:
-    for kind in (INSTANCES, REGISTRIES):
+    for kind in _OUR_KINDS:
         if kind.plural not in installed:
             return (
                 f"the CRD {kind.plural}.{kind.group} is not installed: install the chart with "

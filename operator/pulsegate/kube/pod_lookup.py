@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from aiolimiter import AsyncLimiter
@@ -58,25 +59,18 @@ class PodLookup:
             )
 
     async def _find(self, ip: str, namespace: str | None) -> bool:
-        if await self._has_confirmed_pod(ip, searched=False):
-            return True
-        searched = await self._search(ip, namespace)
-        if self._pods.at(ip):
-            return await self._has_confirmed_pod(ip, searched=searched)
-        return searched
+        if (known := self._pods.at(ip)) and self._is_stale(known.key):
+            if not await self._read(known.key):
+                # If the API server turns out to be away, nothing can have changed.
+                return not self._is_stale(known.key)
+            # A terminating pod's object may still show an address that has passed to another.
+            current = self._pods.at(ip)
+            if current and current.key == known.key and not current.pod.ended:
+                return True
+        return await self._search(ip, namespace)
 
-    async def _has_confirmed_pod(self, ip: str, *, searched: bool) -> bool:
-        known = self._pods.at(ip)
-        if known is None or not self._health.is_stale(Source.PODS, known.key.namespace):
-            return known is not None
-        if not await self._read(known.key):
-            # If the API server turns out to be away, nothing can have changed.
-            return not self._health.is_stale(Source.PODS, known.key.namespace)
-        current = self._pods.at(ip)
-        if current is None or current.key != known.key:
-            return False
-        # A terminating pod's object may still show an address that has passed to another pod.
-        return searched or not current.pod.ended
+    def _is_stale(self, pod: Key) -> bool:
+        return self._health.is_stale(Source.PODS, pod.namespace)
 
     async def _read(self, key: Key) -> bool:
         reads = self._reads.get(key.namespace) or self._reads[EVERYWHERE]
@@ -92,25 +86,29 @@ class PodLookup:
         return True
 
     async def _search(self, ip: str, namespace: str | None) -> bool:
-        """Whether it has been searched for wherever it could be."""
+        found, unanswered = set[Key](), set[str]()
 
-        async def search(scope: str) -> bool:
+        async def search(scope: str) -> None:
             with contextlib.suppress(ApiError):
-                await self._cache.search(scope, f"status.podIP={ip}", 2 * TIMEOUT)
+                found.update(await self._cache.search(scope, f"status.podIP={ip}", 2 * TIMEOUT))
+                unanswered.remove(scope)
+
+        def is_sure() -> bool:
+            if (holder := self._pods.at(ip)) is None:
+                return not unanswered
+            if not self._is_stale(holder.key):
                 return True
-            return False
+            return holder.key in found and not (holder.pod.ended and unanswered)
 
         budget = namespace if namespace and namespace in self._searches else EVERYWHERE
+        unanswered.update([budget] if budget else filterfalse(self._health.is_gone, self._scopes))
         if not self._searches[budget].has_capacity():
             await asyncio.sleep(WATCH_DELAY)
-            return False
+            return is_sure()
         await self._searches[budget].acquire()
-        scopes = [budget] if budget else self._scopes
-        searches = [search(scope) for scope in scopes if not self._health.is_gone(scope)]
-        complete, known = True, self._pods.at(ip)
-        for answered in asyncio.as_completed(searches):
-            complete &= await answered
-            # A new pod need not wait for a namespace that is slow to answer.
-            if (found := self._pods.at(ip)) and found != known and not found.pod.ended:
-                return False
-        return complete
+        # A pod that has been found does not wait for a namespace that is slow to answer.
+        for searching in asyncio.as_completed([search(scope) for scope in unanswered]):
+            await searching
+            if is_sure():
+                break
+        return is_sure()

@@ -72,10 +72,14 @@ class Watch:
         query = {"watch": "true", "allowWatchBookmarks": "true"}
         return query | self.cache.selection | {"resourceVersion": str(self._version)}
 
-    def opened(self) -> None:
+    async def accept_stream(self) -> bool:
+        """False if a list has become due while the stream was being opened."""
+        if self._version is None:
+            return False
         self.heard_at = time.monotonic()
-        if not self.current and self._version is not None:
+        if not self.current:
             self._trial = asyncio.get_running_loop().call_later(TRIAL_PERIOD, self._recover)
+        return True
 
     def deliver(self, event: Json) -> None:
         body = event["object"]
@@ -93,9 +97,7 @@ class Watch:
         """`version` is the last that the stream brought, if it is known."""
         # A list is the last thing that a busy API server needs. But one that was away for more
         # than a moment may have been restored meanwhile.
-        resumes = error.failure is Failure.THROTTLED or (
-            error.failure is Failure.UNAVAILABLE and not self._failures
-        )
+        resumes = error.failure is Failure.THROTTLED or (error.status >= 500 and not self._failures)
         if self._trial:
             self._trial.cancel()
         self._version = version if resumes and self._version is not None else None

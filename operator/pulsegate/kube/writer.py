@@ -2,7 +2,7 @@
 
 The writer is handed keys, never payloads, so a burst of changes to one object costs one write.
 Namespaces take turns, and within one the most urgent job goes first. When a write fails, its job
-backs off, and so does its whole namespace, which then has one write in flight at most.
+backs off, and so does its whole namespace, which then sends one write at a time.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from pulsegate.health import Health, NamespaceState, Source, Status
 from pulsegate.kube.errors import ApiError
 from pulsegate.registry.instance import Key
 
-# A namespace's writes in flight. One that is backing off has a single slot.
+# A namespace's writes in flight. A failure leaves it one, and each success gives one back.
 SLOTS_PER_NAMESPACE = 8
 # With this many writes in flight, only a namespace that has none may start another...
 SHARED_SLOTS = 32
@@ -54,27 +54,42 @@ class Backlog:
     """One namespace's jobs."""
 
     def __init__(self) -> None:
-        self.queues = defaultdict[Priority, OrderedDict[Job, None]](OrderedDict)
         self.in_flight = 0
+        self.slots = SLOTS_PER_NAMESPACE
         # The jobs whose last write failed, each with its next backoff.
         self.failing: dict[Job, float] = {}
         self.failures = 0
         self.backoff = self.resume_at = 0.0
+        # Within a priority, the jobs that have failed wait behind those that have not.
+        self._queues = defaultdict[tuple[int, bool], OrderedDict[Job, None]](OrderedDict)
         self._failed_priority = -1
 
     def has_jobs(self) -> bool:
-        return any(self.queues.values())
+        return any(self._queues.values())
+
+    def count(self, priority: Priority) -> int:
+        return len(self._queues[priority, False]) + len(self._queues[priority, True])
+
+    def push(self, job: Job, priority: Priority) -> None:
+        self._queues[priority, job in self.failing][job] = None
+
+    def discard(self, job: Job, priority: Priority) -> None:
+        self._queues[priority, job in self.failing].pop(job, None)
 
     def pop(self) -> Job:
         """After a failure a less urgent job goes next: refused creates must not starve the rest."""
-        waiting = sorted(priority for priority, queue in self.queues.items() if queue)
-        priority = next((each for each in waiting if each > self._failed_priority), waiting[0])
+        waiting = sorted(rank for rank, queue in self._queues.items() if queue)
+        rank = next((rank for rank in waiting if rank[0] > self._failed_priority), waiting[0])
         self._failed_priority = -1
-        return self.queues[priority].popitem(last=False)[0]
+        return self._queues[rank].popitem(last=False)[0]
+
+    def succeed(self) -> None:
+        self.slots, self.backoff = min(self.slots + 1, SLOTS_PER_NAMESPACE), 0
 
     def fail(self, job: Job, priority: Priority, retry_after: float) -> float:
         """Returns how long the job must wait."""
         self.failures += 1
+        self.slots = 1
         self._failed_priority = priority
         self.backoff = min(2 * self.backoff or FIRST_NAMESPACE_BACKOFF, MAX_NAMESPACE_BACKOFF)
         self.resume_at = time.monotonic() + max(self.backoff, retry_after)
@@ -116,22 +131,22 @@ class Writer:
         if (backlog := self._backlogs.get(key.namespace)) is None:
             backlog = self._backlogs[key.namespace] = Backlog()
         if queued is not None:
-            backlog.queues[queued].pop(job, None)
+            backlog.discard(job, queued)
         self._waiting[job] = priority
         self._due_since.setdefault(job, time.monotonic())
         if job not in self._busy:
-            backlog.queues[priority][job] = None
+            backlog.push(job, priority)
             self._woken.set()
 
     def queued(self, namespace: str, priority: Priority) -> int:
         backlog = self._backlogs.get(namespace)
-        return len(backlog.queues[priority]) if backlog else 0
+        return backlog.count(priority) if backlog else 0
 
     def depths_and_age(self) -> tuple[dict[str, int], float]:
         """How many writes of each priority wait, and for how long the oldest has."""
         now, counts = time.monotonic(), Counter(self._busy.values())
         for backlog in self._backlogs.values():
-            counts.update({priority: len(queue) for priority, queue in backlog.queues.items()})
+            counts.update({priority: backlog.count(priority) for priority in Priority})
         depths = {priority.name.lower(): counts[priority] for priority in Priority}
         return depths, now - next(iter(self._due_since.values()), now)
 
@@ -176,7 +191,7 @@ class Writer:
             return False
         if self._following():
             return True
-        slots = 1 if backlog.backoff or self._in_flight >= SHARED_SLOTS else SLOTS_PER_NAMESPACE
+        slots = 1 if self._in_flight >= SHARED_SLOTS else backlog.slots
         return (
             backlog.in_flight < slots
             and self._in_flight < MAX_IN_FLIGHT
@@ -199,7 +214,7 @@ class Writer:
             self.outcomes["stored"] += 1
             # An Event that fails is dropped, so its success says nothing about the namespace.
             if priority is not Priority.EVENT:
-                backlog.backoff = 0
+                backlog.succeed()
             self._settle(backlog, job)
             priority = Priority.TRANSITION if priority is Priority.CREATE else priority
         self._in_flight -= 1
@@ -212,7 +227,7 @@ class Writer:
         del self._busy[job]
         priority = self._waiting[job] = min(priority, self._waiting.get(job, priority))
         self._due_since.setdefault(job, time.monotonic())
-        backlog.queues[priority][job] = None
+        backlog.push(job, priority)
         self._woken.set()
 
     def _settle(self, backlog: Backlog, job: Job) -> None:

@@ -17,7 +17,9 @@ class Resident(NamedTuple):
 
 
 class PodBook:
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self, now: Callable[[], float], is_stale: Callable[[str], bool]) -> None:
+        """`is_stale` says whether a namespace's pods may be changing unseen."""
+        self._is_stale = is_stale
         self._pods: dict[Key, Pod] = {}
         self._by_address: dict[str, tuple[Key, ...]] = {}
         self._now = now
@@ -47,12 +49,13 @@ class PodBook:
 
     def at(self, ip: str | None) -> Resident | None:
         """The pod that has this address to itself. A starting or terminating one counts."""
-        latest = None
+        best = None
         for key in self._by_address.get(ip or "", ()):
             # An address is given out again before its old pod's object has gone.
-            if _runs(pod := self._pods[key]) and not (latest and _rank(latest.pod) > _rank(pod)):
-                latest = Resident(key, pod)
-        return latest
+            if _runs(pod := self._pods[key]):
+                other = Resident(key, pod)
+                best = max(other, best, key=self._rank) if best else other
+        return best
 
     def last_at(self, ip: str | None) -> Resident | None:
         """The same or, if there is none, the one that had it until it finished or went."""
@@ -61,6 +64,10 @@ class PodBook:
 
     def is_a_nodes(self, ip: str | None) -> bool:
         return any(self._pods[key].host_network for key in self._by_address.get(ip or "", ()))
+
+    def _rank(self, resident: Resident) -> tuple[bool, bool, str]:
+        (namespace, _), pod = resident
+        return pod.ended is None, not (pod.node_lost or self._is_stale(namespace)), pod.created
 
     def _note_gone(self, ip: str, resident: Resident) -> None:
         self._gone.pop(ip, None)
@@ -71,7 +78,3 @@ class PodBook:
 
 def _runs(pod: Pod) -> bool:
     return not pod.host_network and pod.ended != POD_FINISHED
-
-
-def _rank(pod: Pod) -> tuple[bool, str]:
-    return pod.ended is None, pod.created

@@ -30,14 +30,19 @@ from pulsegate.registry.spec import InstanceSpec, PodRef, State
 
 
 class Registry(Roll):
-    def __init__(self, clock: Clock, most_per_namespace: int = MOST_PER_NAMESPACE) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        most_per_namespace: int = MOST_PER_NAMESPACE,
+        pods_are_stale: Callable[[str], bool] = lambda namespace: False,
+    ) -> None:
         super().__init__(clock)
         self.beats = 0
         # A follower's registry is a copy. It notes beats and pods, and draws no conclusions.
         self.following = False
         # Whether changes only repeat what is stored.
         self.loading = False
-        self.pods = PodBook(clock.now)
+        self.pods = PodBook(clock.now, pods_are_stale)
         self.most_per_namespace = most_per_namespace
         self.policies = Policies()
         # The namespaces that are one registry with Eureka peers, if there are any.

@@ -14,11 +14,11 @@ from pulsegate.replicas.timing import (
     DURATION,
     HEAD_START,
     HOLD,
+    IMPAIRED_FOR,
     LOOK_PERIOD,
     RENEW_PERIOD,
     RESEND,
     TENURE,
-    UNFIT_FOR,
 )
 
 ISOLATED = "this replica gave up the Lease, as it heard from no replica and no client"
@@ -41,11 +41,11 @@ class Election:
     that the Lease is unchanged, and if that succeeds, tell `wrote`.
     """
 
-    def __init__(self, replica: Replica, fit_to_lead: Callable[[], bool]) -> None:
+    def __init__(self, replica: Replica, impairment: Callable[[], int]) -> None:
         self._replica = replica
-        self._fit_to_lead = fit_to_lead
-        # When another replica was last fit to lead, and since when only others have been.
-        self._fit_peer_at, self._unfit_since = -inf, replica.monotonic()
+        self._impairment = impairment
+        # When another replica was last less impaired than this one, and since when one has been.
+        self._better_peer_at, self._worse_since = -inf, replica.monotonic()
         self._monotonic = replica.monotonic
         self._seen = Tenancy()
         self._looked_at = self._asked_at = -inf
@@ -77,9 +77,9 @@ class Election:
         return self._monotonic() - self._renewals_seen[1] < TENURE
 
     @property
-    def alone_unfit(self) -> bool:
-        """Whether we have long been unfit to lead, while another replica has been fit."""
-        return self._asked_at - self._unfit_since >= UNFIT_FOR
+    def worse_than_peer(self) -> bool:
+        """Whether another replica has long been less impaired than this one."""
+        return self._asked_at - self._worse_since >= IMPAIRED_FOR
 
     @property
     def settled(self) -> bool:
@@ -96,11 +96,13 @@ class Election:
 
     def ask(self) -> None:
         replica = self._replica
-        self._asked_at, replica.rumour, replica.fit = self._monotonic(), False, self._fit_to_lead()
-        if replica.role.has_fit_peer:
-            self._fit_peer_at = self._asked_at
-        if replica.fit or self._asked_at - self._fit_peer_at > CUT_OFF:
-            self._unfit_since = self._asked_at
+        self._asked_at = now = self._monotonic()
+        replica.rumour, replica.impairment = False, self._impairment()
+        if replica.has_better_peer:
+            self._better_peer_at = now
+        # A change of leader leaves a moment without peers.
+        if not replica.impairment or now - self._better_peer_at > CUT_OFF:
+            self._worse_since = now
         if not self.holds():
             replica.ask_around()
 
@@ -182,7 +184,7 @@ class Election:
         if not replica.leader or not self.holds():
             return False
         if replica.presence is Presence.STAYING:
-            return self.alone_unfit and replica.role.has_fit_peer
+            return self.worse_than_peer and replica.has_better_peer
         # If all were told to stop at once, the followers have said so by then.
         waited = self._monotonic() - self._leaving_since >= RESEND
         return replica.presence is Presence.GONE or (waited and replica.leader.has_successor)
@@ -205,7 +207,11 @@ class Election:
         replica = self._replica
         if replica.presence is Presence.GONE:
             return inf
-        if replica.presence is Presence.LEAVING or replica.doubt == ISOLATED or not replica.fit:
+        if (
+            replica.presence is Presence.LEAVING
+            or replica.doubt == ISOLATED
+            or self.worse_than_peer
+        ):
             return 2 * HEAD_START
         return HEAD_START if replica.doubt and tenancy.followed else 0
 

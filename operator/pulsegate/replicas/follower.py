@@ -19,7 +19,7 @@ class Follower:
         self.heard = -inf
         # Whether the last update left nothing to be told.
         self.current = False
-        self._leader_fit = False
+        self._leader_impairment: int | None = None
         self._ledger = ledger
         self._registry = ledger.registry
         self._backlog = backlog
@@ -48,8 +48,8 @@ class Follower:
         return self._ledger.monotonic() - self.heard < QUIET
 
     @property
-    def has_fit_peer(self) -> bool:
-        return self._leader_fit and self.hears_leader
+    def peer_impairments(self) -> list[int | None]:
+        return [self._leader_impairment] if self.hears_leader else []
 
     def disregard_earlier_updates(self) -> None:
         self._answered, self.current = self._sent, False
@@ -59,7 +59,7 @@ class Follower:
             return
         self._answered, self.heard = update.number, self._ledger.monotonic()
         self._beats = {key: first for key, first in self._beats.items() if first > update.number}
-        self._taken, self._leader_fit = update.taken, update.fit
+        self._taken, self._leader_impairment = update.taken, update.impairment
         for number, why in update.refusals.items():
             self._backlog.refuse(number, refusal_with(*why))
         self.current = False
@@ -83,7 +83,7 @@ class Follower:
             self._backlog.confirm(update.settled)
             self.current = True
 
-    def poll(self, presence: Presence, *, fit: bool) -> Iterator[tuple[Peer, Message]]:
+    def poll(self, presence: Presence, impairment: int) -> Iterator[tuple[Peer, Message]]:
         now, leader = self._ledger.monotonic(), self._term.leader
         self._ledger.forget_old_removals()
         fresh = list(itertools.islice(self._backlog.after(self._taken), COMMANDS_PER_REPORT))
@@ -107,7 +107,7 @@ class Follower:
                 commands=[(item.number, item.command) for item in fresh],
                 beats=self._ages() if in_touch else None,
                 presence=presence,
-                fit=fit,
+                impairment=impairment,
             )
             if not in_touch:
                 self._beats = dict.fromkeys(self._beats, self._sent + 1)

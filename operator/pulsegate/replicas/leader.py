@@ -40,7 +40,7 @@ class Progress:
     current_at: float = -inf
     quiet: bool = False
     presence: Presence = Presence.STAYING
-    fit: bool = False
+    impairment: int | None = None
     position: int = 0
     offered: float = inf
     # Its latest report, and since when that has waited for its answer.
@@ -79,8 +79,8 @@ class Leader:
         return any(follower.presence is Presence.STAYING for follower in self.in_step())
 
     @property
-    def has_fit_peer(self) -> bool:
-        return any(each.fit and each.presence is Presence.STAYING for each in self.in_step())
+    def peer_impairments(self) -> list[int | None]:
+        return [each.impairment for each in self.in_step() if each.presence is Presence.STAYING]
 
     @property
     def has_all_beats(self) -> bool:
@@ -109,7 +109,7 @@ class Leader:
             return
         follower.number, follower.held_since = report.number, now
         follower.position, follower.presence = report.position, report.presence
-        follower.seen, follower.fit = now, report.fit
+        follower.seen, follower.impairment = now, report.impairment
         if report.beats is not None:
             follower.heard = now - age
             follower.quiet = follower.quiet and age >= QUIET
@@ -132,7 +132,7 @@ class Leader:
                 follower.unsettled.append((number, self.log.head))
         self._take_beats(report, age)
 
-    def poll(self, *, fit: bool) -> Iterator[tuple[Peer, Message]]:
+    def poll(self, impairment: int) -> Iterator[tuple[Peer, Message]]:
         now = self._ledger.monotonic()
         for key in self._ledger.forget_old_removals():
             self.log.drop(key)
@@ -148,7 +148,7 @@ class Leader:
             self._unsettled.popleft()[1](None)
         for follower in self.followers.values():
             if self._must_answer(follower, now):
-                yield follower.peer, self._update(follower, now, fit=fit)
+                yield follower.peer, self._update(follower, now, impairment)
 
     def _run(self, command: Command) -> Refusal | None:
         # Even if nothing changes, a follower may need the record. It leaves the log with its stamp.
@@ -186,7 +186,7 @@ class Leader:
             or now - follower.held_since >= HOLD
         )
 
-    def _update(self, follower: Progress, now: float, *, fit: bool) -> Update:
+    def _update(self, follower: Progress, now: float, impairment: int) -> Update:
         keys, upto = self.log.read(follower.position, RECORDS_PER_UPDATE)
         follower.held_since, follower.urgent, follower.offered = None, False, self.log.head
         return Update(
@@ -205,7 +205,7 @@ class Leader:
             settled=follower.settled,
             refusals=dict(follower.refusals),
             renewal_times=self._renewal_times([*keys, *self._next_of_round(follower, now)]),
-            fit=fit,
+            impairment=impairment,
         )
 
     def _next_of_round(self, follower: Progress, now: float) -> list[Key]:

@@ -93,8 +93,8 @@ class Report(Envelope):
     # By namespace and name, how long ago each last beat. None if they are being held back.
     beats: dict[str, dict[str, float]] | None
     presence: Presence
-    # Whether it could do a leader's work.
-    fit: bool = False
+    # See `Health.impairment`. An earlier release does not say.
+    impairment: int | None = None
 
 
 @dataclass(slots=True)
@@ -116,8 +116,7 @@ class Update(Envelope):
     settled: int
     refusals: dict[int, tuple[int, str]]
     renewal_times: list[tuple[Key, float]]
-    # Whether the leader can do its work.
-    fit: bool = False
+    impairment: int | None = None
 
 
 @dataclass(slots=True)

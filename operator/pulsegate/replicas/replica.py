@@ -32,8 +32,8 @@ class Replica:
         self.term = Term(0, None)
         self.term_since = monotonic()
         self.presence = Presence.STAYING
-        # Whether it could do a leader's work.
-        self.fit = True
+        # How much of a leader's work it could not do.
+        self.impairment = 0
         # Why the copy cannot be trusted, if so, and since when.
         self.doubt: str | None = NO_COPY
         self.doubt_since = monotonic()
@@ -60,6 +60,11 @@ class Replica:
     def problem(self) -> str | None:
         # After a stall, the requests that piled up come before the next poll.
         return STALLED if self.monotonic() - self._polled_at > CUT_OFF else self.doubt
+
+    @property
+    def has_better_peer(self) -> bool:
+        theirs = self.role.peer_impairments
+        return any(each is not None and each < self.impairment for each in theirs)
 
     @property
     def idle(self) -> bool:
@@ -151,14 +156,14 @@ class Replica:
         """Do what is due, and return what is to be sent. Call it several times a `HOLD`."""
         self._notice_stall()
         if isinstance(self.role, Leader):
-            sending = list(self.role.poll(fit=self.fit))
+            sending = list(self.role.poll(self.impairment))
             # By now we would have heard of another leader, from the Lease or from a peer.
             if self.doubt and self.monotonic() - self.doubt_since > CUT_OFF:
                 self.doubt = None
         else:
             self.registry.clock.tick()
             self._backlog.answer_overdue(self.role.quiet_since)
-            sending = list(self.role.poll(self.presence, fit=self.fit))
+            sending = list(self.role.poll(self.presence, self.impairment))
         while self._notices:
             sending.append((self._notices.pop(), Notice(self.me, self.term, self.ledger.now())))
         if not self._has_copy:

@@ -20,8 +20,8 @@ TENURE = 10.0
 DURATION = 13
 # A replica whose copy is in doubt lets the others go first for this long.
 HEAD_START = 1.5
-# A leader hands over once it has been unfit to lead for this long, while a follower was fit. By
-# then, a fault that all replicas share has shown in each of them.
-UNFIT_FOR = 12.0
+# A leader hands over once it has been more impaired than a follower for this long. By then, a
+# fault that all replicas share has shown in each of them.
+IMPAIRED_FOR = 12.0
 # If replicas cannot reach each other and no client calls, the Lease would else never come to rest.
 ABDICATION_PAUSE = 60.0

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from pulsegate.health import Health, ReplicaState
 from pulsegate.kube.api import DRY_RUN, INSTANCES, Api
 from pulsegate.kube.errors import ApiError, Failure
 from pulsegate.registry.instance import Key
@@ -15,13 +16,17 @@ from pulsegate.replicas.ledger import Ledger
 
 # Deletions that come this close together share one question.
 BATCH_PERIOD = 0.05
-# With no answer after this many tries, the instance stays: that is the safer mistake.
-MAX_ATTEMPTS = 10
-RETRY_PERIOD = 1.0
+MAX_ATTEMPTS = 3
+TIMEOUT = RETRY_PERIOD = 1.0
+
+_NO_VERDICT = (Failure.UNAVAILABLE, Failure.UNAUTHORIZED, Failure.THROTTLED)
 
 
 class Deletions:
-    def __init__(self, api: Api, ledger: Ledger, on_checked: Callable[[Key], None]) -> None:
+    def __init__(
+        self, api: Api, ledger: Ledger, health: Health, on_checked: Callable[[Key], None]
+    ) -> None:
+        self._health = health
         self._api = api
         self._ledger = ledger
         self._registry = ledger.registry
@@ -63,14 +68,16 @@ class Deletions:
             self._on_checked(key)
 
     async def _crd_stays(self, namespace: str) -> bool:
-        """A CRD that is being deleted refuses every create, before it looks at the object."""
+        """A CRD that is being deleted refuses every create at once, before admission sees it."""
         path, nameless = INSTANCES.collection(namespace), INSTANCES.new({})
         for _ in range(MAX_ATTEMPTS):
             try:
-                await self._api.call("POST", path, nameless, query=DRY_RUN)
+                await self._api.call("POST", path, nameless, query=DRY_RUN, timeout=TIMEOUT)
                 return True
             except ApiError as error:
-                if error.failure in (Failure.REJECTED, Failure.NO_NAMESPACE, Failure.NO_KIND):
+                # Having no right counts as a verdict: the namespace is going, and took our Role.
+                if error.failure not in _NO_VERDICT:
                     return error.failure is not Failure.NO_KIND
             await asyncio.sleep(RETRY_PERIOD)
-        return False
+        # If nothing else is wrong, a tenant's webhook fails. Otherwise keeping it is safer.
+        return self._health.status.state is not ReplicaState.DEGRADED

@@ -25,6 +25,8 @@ MAX_PER_OBJECT = 10
 MAX_PER_KIND = 300
 MAX_OBJECTS = 10_000
 UNSENT_KEPT_FOR = 600
+# Short, since an Event that hangs holds one of its namespace's slots.
+TIMEOUT = 1.0
 
 
 class Events:
@@ -83,6 +85,6 @@ class Events:
 
     async def _send(self, key: Key, event: Json) -> None:
         try:
-            await self._api.call("POST", EVENTS.collection(key.namespace), event)
+            await self._api.call("POST", EVENTS.collection(key.namespace), event, timeout=TIMEOUT)
         except ApiError as error:
             log.debug("dropped an Event about %s: %s", key, error)

@@ -9,6 +9,7 @@ went with its CRD, or is just missing from a list, the instance stays and is wri
 
 import logging
 
+from pulsegate.health import Health
 from pulsegate.kube.api import INSTANCES, Api, Json
 from pulsegate.kube.cache import Cache, key_of
 from pulsegate.kube.controllers.deletions import Deletions
@@ -35,13 +36,15 @@ EDIT_UNDONE = Cause(
 
 
 class Instances:
-    def __init__(self, api: Api, ledger: Ledger, writer: Writer, events: Events) -> None:
+    def __init__(
+        self, api: Api, ledger: Ledger, health: Health, writer: Writer, events: Events
+    ) -> None:
         self.cache = Cache(api, INSTANCES, self._read)
         self._ledger = ledger
         self._registry = ledger.registry
         self.writes = InstanceWrites(self.cache, ledger, writer, events)
         self._events = events
-        self.deletions = Deletions(api, ledger, self.writes.mark)
+        self.deletions = Deletions(api, ledger, health, self.writes.mark)
         ledger.revert = self._revert
         self.cache.subscribe(self._on_object, self._on_missing)
         self._registry.subscribe(self._on_change)
