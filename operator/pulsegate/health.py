@@ -245,6 +245,8 @@ class Health:
 
         While the API server is away for everyone they cannot, so memory is as good as a watch.
         """
+        if not (self._faults or self._namespaces):
+            return False
         if Source.API_SERVER in self._faults and not self.worse_than_peer:
             return False
         if watch in self._faults:

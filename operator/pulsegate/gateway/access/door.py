@@ -73,34 +73,38 @@ class Door:
     ) -> Caller:
         """A request's namespace is its URL's, else its credential's, else its pod's."""
         self._check_open()
-        credentials = self._store.credentials
+        credentials, pods, health = self._store.credentials, self._registry.pods, self._health
         source = None if forwarded else peer
-        if credentials is None and namespace:
-            caller = Caller(namespace, source)
-        elif credentials is None:
-            confirmed = await self._confirm_address(source, None, beat=beat)
-            resident = self._registry.pods.last_at(source)
-            namespace = resident.key.namespace if resident else self._default
-            caller = Caller(namespace, source, unconfirmed=not confirmed)
+        if credentials is None:
+            resident, unconfirmed = None if namespace else pods.last_at(source), False
+            if source and resident and health.is_stale(Source.PODS, resident.key.namespace):
+                unconfirmed = not await self._confirm(source, None, beat=beat)
+                resident = pods.last_at(source)
+            namespace = namespace or (resident.key.namespace if resident else self._default)
+            caller = Caller(namespace, source, unconfirmed=unconfirmed)
         elif authorization:
             allowed, pod, _, _ = await self._grant(credentials, authorization, peer, namespace)
             namespace = _choose(namespace, allowed, "credential is good for")
             caller = Caller(namespace, source, pod, None, allowed[namespace])
         else:
-            confirmed = await self._confirm_address(source, namespace, beat=beat)
-            resident = self._registry.pods.at(source) or await self._unknown_pod(source, namespace)
+            resident, unconfirmed = pods.at(source), False
+            if source and resident and health.is_stale(Source.PODS, resident.key.namespace):
+                unconfirmed = not await self._confirm(source, namespace, beat=beat)
+                resident = pods.at(source)
+            resident = resident or await self._unknown_pod(source, namespace)
             namespace = _choose(namespace, (resident.key.namespace,), "pod is in")
-            caller = Caller(namespace, source, confined_to=resident, unconfirmed=not confirmed)
+            caller = Caller(namespace, source, confined_to=resident, unconfirmed=unconfirmed)
 
         if caller.namespace not in (self._served or self._registry.namespaces):
             check_namespace(caller.namespace)
             if self._served:
                 raise NotFound(f"the namespace {caller.namespace} is not served by this pulsegate")
-        if self._health.is_gone(caller.namespace):
-            # It may be back.
-            await self._store.refresh_namespace(caller.namespace)
-        if refusal := self._health.refusal_in(caller.namespace):
-            raise refusal
+        if health.of_namespace(caller.namespace):
+            if health.is_gone(caller.namespace):
+                # It may be back.
+                await self._store.refresh_namespace(caller.namespace)
+            if refusal := health.refusal_in(caller.namespace):
+                raise refusal
         return caller
 
     async def admit_onlooker(self, request: web.BaseRequest) -> Collection[str] | None:
@@ -164,16 +168,12 @@ class Door:
                 raise
         raise Unavailable("this login is unknown, but not all credential Secrets can be read now")
 
-    async def _confirm_address(
-        self, source: str | None, namespace: str | None, *, beat: bool
-    ) -> bool:
-        """Look the address up if its pod's watch is broken. False if that is skipped for a beat."""
-        pod = self._registry.pods.at(source)
-        if not (source and pod and self._health.is_stale(Source.PODS, pod.key.namespace)):
-            return True
-        if beat and namespace in (None, pod.key.namespace) and self._registry.of_pod(pod.key):
-            return False
-        await self._store.look_for_pod(source, namespace)
+    async def _confirm(self, source: str, namespace: str | None, *, beat: bool) -> bool:
+        """Look up an address from a broken watch. False if that is skipped for a beat."""
+        if pod := self._registry.pods.at(source):
+            if beat and namespace in (None, pod.key.namespace) and self._registry.of_pod(pod.key):
+                return False
+            await self._store.look_for_pod(source, namespace)
         return True
 
     async def _unknown_pod(self, source: str | None, namespace: str | None) -> Resident:
