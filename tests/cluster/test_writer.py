@@ -139,6 +139,9 @@ async def test_a_refusing_namespace_backs_off_as_a_whole_and_says_so(writer, hea
         writer.mark(plan, key, Priority.CREATE)
     await until(lambda: health.of_namespace("shop"))
     assert health.of_namespace("shop") == ("RefusingWrites", "a write failed: exceeded quota")
+    # As after a takeover, many turn out to need no write.
+    for key in keys("shop", 100):
+        writer.mark(lambda _: None, key, Priority.TRANSITION)
     writer.mark(plan, A, Priority.TRANSITION)
     await until(lambda: written)
     assert len(refused) < 20

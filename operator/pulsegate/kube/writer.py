@@ -77,11 +77,14 @@ class Backlog:
         self._queues[priority, job in self.failing].pop(job, None)
 
     def pop(self) -> Job:
-        """After a failure a less urgent job goes next: refused creates must not starve the rest."""
+        """After a failure a less urgent write goes next: refused creates must not starve others."""
         waiting = sorted(rank for rank, queue in self._queues.items() if queue)
         rank = next((rank for rank in waiting if rank[0] > self._failed_priority), waiting[0])
-        self._failed_priority = -1
         return self._queues[rank].popitem(last=False)[0]
+
+    def start(self) -> None:
+        self.in_flight += 1
+        self._failed_priority = -1
 
     def succeed(self) -> None:
         self.slots, self.backoff = min(self.slots + 1, SLOTS_PER_NAMESPACE), 0
@@ -170,7 +173,7 @@ class Writer:
             if not self._following() and (write := planner(key)):
                 self._busy[job] = priority
                 self._in_flight += 1
-                backlog.in_flight += 1
+                backlog.start()
                 return backlog, job, write
             self._settle(backlog, job)
             if not (backlog.has_jobs() or backlog.in_flight or backlog.failing):
