@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import itertools
 import os
 import secrets
 import signal
@@ -15,6 +16,12 @@ from typing import Any
 
 import psutil
 
+# A port is bound some time after it is chosen. So each of pytest's workers has ports of its own,
+# and goes through them in order.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(20_000 + _WORKER % 8, 30_000, 8)
+_turn = itertools.count(secrets.randbelow(len(_PORTS)))
+
 
 def free_port(*offsets: int) -> int:
     """A port below the range that outgoing connections take theirs from.
@@ -22,7 +29,7 @@ def free_port(*offsets: int) -> int:
     Those that lie `offsets` above it are free too.
     """
     while True:
-        port = 20_000 + secrets.randbelow(10_000)
+        port = _PORTS[next(_turn) % len(_PORTS)]
         with contextlib.suppress(OSError):
             for offset in (0, *offsets):
                 with socket.socket() as probe:
