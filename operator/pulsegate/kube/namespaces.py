@@ -9,6 +9,7 @@ from async_lru import alru_cache
 
 from pulsegate.health import Health, NamespaceState, Source, Status
 from pulsegate.kube.api import DRY_RUN, NAMESPACES, REGISTRIES, Api, namespace_in
+from pulsegate.kube.controllers import registries
 from pulsegate.kube.errors import ApiError, Failure
 
 CHECK_PERIOD = 2.0
@@ -76,7 +77,7 @@ class Namespaces:
             await self._api.call(
                 "POST",
                 REGISTRIES.collection(namespace),
-                REGISTRIES.new({"name": "default"}, spec={}),
+                REGISTRIES.new({"name": registries.NAME}, spec={}),
                 query=DRY_RUN,
                 timeout=CHECK_TIMEOUT,
             )
